@@ -1,0 +1,67 @@
+/**
+ * What a service publishes about itself. Readers ignore fields that they do not know, but keep them,
+ * because copies of a descriptor are compared whole.
+ */
+import * as z from 'zod/mini';
+import { AnonPassError } from './errors.ts';
+import { Bytes } from './http.ts';
+
+const LABELS = /^[a-z0-9_-]+(\.[a-z0-9_-]+)*$/;
+
+/** Origins end up in match patterns and policies, so a host such as `*.example` or `a;b` is none. */
+function isOrigin(text: string): boolean {
+  if (!URL.canParse(text)) return false;
+  const { origin, protocol, hostname } = new URL(text);
+  return origin === text && /^https?:$/.test(protocol) && (LABELS.test(hostname) || hostname.startsWith('['));
+}
+
+export const Origin = z
+  .string()
+  .check(z.refine(isOrigin, 'Expected an origin such as https://news.example.'));
+const Hostname = z.string().check(z.maxLength(253), z.regex(LABELS));
+const Name = z.string().check(z.maxLength(200));
+
+export const Site = z.looseObject({
+  name: Name,
+  /** Where a subscriber reads the site. */
+  origin: Origin,
+  /** For a proxied site, the hosts and the domains (subdomains included) that it stands in for. */
+  proxies: z.optional(z.looseObject({ hosts: z.array(Hostname), domains: z.array(Hostname) })),
+});
+export type Site = z.infer<typeof Site>;
+
+/** A gateway answers for its own host, every name under it, and the origins of its sites. */
+export const Gateway = z.looseObject({ origin: Origin, sites: z.array(Site) });
+export type Gateway = z.infer<typeof Gateway>;
+
+export const Descriptor = z.looseObject({
+  version: z.literal(1),
+  name: Name,
+  now: z.int(),
+  maxEpochs: z.int().check(z.positive()),
+  keys: z.array(Bytes).check(z.maxLength(64)),
+  ticketKeys: z.looseObject({ keys: z.array(z.looseObject({ kty: z.string(), kid: z.string() })) }),
+  gateways: z.array(Gateway),
+  /** Whom a reader can ask for help, as plain text. */
+  contact: z.optional(Name),
+});
+export type Descriptor = z.infer<typeof Descriptor>;
+
+export const MAX_DESCRIPTOR_BYTES = 2 * 1024 * 1024;
+
+/** Throws `malformed`, naming the field at fault. */
+export function parseDescriptor(json: unknown): Descriptor {
+  const result = z.safeParse(Descriptor, json);
+  if (result.success) return result.data;
+  const field = result.error.issues[0]?.path.join('.') || 'top level';
+  throw new AnonPassError('malformed', `Not an Anon-Pass descriptor of version 1 (at ${field}).`);
+}
+
+/** Everything but `now`, with fields in order: two copies agree if their texts are equal. */
+export function comparableText(descriptor: Descriptor): string {
+  return JSON.stringify({ ...descriptor, now: undefined }, (_field, value: unknown) =>
+    typeof value === 'object' && value !== null && !Array.isArray(value)
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value,
+  );
+}

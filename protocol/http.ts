@@ -1,0 +1,34 @@
+/** The HTTP calls between agent, server and gateway: their paths and bodies. */
+import * as z from 'zod/mini';
+import { isBase64url } from './base64url.ts';
+
+export const PATHS = {
+  descriptor: '/.well-known/anonpass',
+  time: '/anonpass/v1/time',
+  register: '/anonpass/v1/register',
+  login: '/anonpass/v1/login',
+  reup: '/anonpass/v1/reup',
+  session: '/anonpass/v1/session',
+  turnstile: '/anonpass/v1/turnstile',
+} as const;
+
+/** A session's secret travels in this cookie, or as `Authorization: AnonPass <secret>`. */
+export const SESSION_COOKIE = 'anonpass';
+export const AUTH_SCHEME = 'AnonPass';
+export const SECRET_BYTES = 32;
+
+/** The largest request body of these calls. A re-up for 255 epochs takes under 17,000 bytes. */
+export const MAX_BODY_BYTES = 32 * 1024;
+
+export const Bytes = z.string().check(z.refine(isBase64url, 'Expected base64url without padding.'));
+
+const now = z.int().check(z.nonnegative());
+
+export const MessageRequest = z.object({ message: Bytes });
+export const SessionRequest = z.object({ ticket: z.string() });
+
+export const TimeAnswer = z.object({ now });
+export const RegisterAnswer = z.object({ signature: Bytes, now });
+export const TicketAnswer = z.object({ ticket: z.string(), now });
+export const SessionAnswer = z.object({ expires: z.int() });
+export const ErrorAnswer = z.object({ error: z.string(), message: z.string(), now: z.optional(now) });
