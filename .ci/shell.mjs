@@ -14,9 +14,10 @@ export const root = fileURLToPath(new URL('..', import.meta.url));
  * @returns {void}
  */
 export function run(command, args, { setUp = false } = {}) {
+  const folders = [join(root, 'node_modules', '.bin'), process.env.PATH];
   const { status, error } = spawnSync(command, args, {
     cwd: root,
-    env: { ...process.env, PATH: join(root, 'node_modules', '.bin') + delimiter + process.env.PATH },
+    env: { ...process.env, PATH: folders.join(delimiter) },
     stdio: ['inherit', setUp ? 2 : 'inherit', 'inherit'],
     shell: process.platform === 'win32',
   });

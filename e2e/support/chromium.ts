@@ -1,0 +1,85 @@
+/** Real Chromium that can reach loopback and nothing else. */
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { chromium, type Browser, type BrowserContext } from '@playwright/test';
+import { findProgram, ROOT } from './programs.ts';
+
+export const CHROME_EXTENSION = join(ROOT, 'dist/extension/chrome');
+
+/** `mappedHosts` are further names, such as `*.example`, that lead to loopback. */
+export function offlineArguments(mappedHosts: string[] = []): string[] {
+  const rules = ['*.localhost', 'localhost', ...mappedHosts].map((host) => `MAP ${host} 127.0.0.1`);
+  return [
+    `--host-resolver-rules=${[...rules, 'MAP * ~NOTFOUND', 'EXCLUDE 127.0.0.1'].join(', ')}`,
+    '--disable-background-networking',
+    '--disable-component-update',
+    '--disable-sync',
+    '--disable-quic',
+    '--disable-gpu',
+    '--no-first-run',
+  ];
+}
+
+/** A browser without the extension. */
+export function launchChromium(args: string[] = []): Promise<Browser> {
+  return chromium.launch({ executablePath: findProgram('chromium'), args: [...offlineArguments(), ...args] });
+}
+
+export interface Profile {
+  readonly context: BrowserContext;
+  readonly extensionId: string;
+  /** The address of one of the extension's files. */
+  url(path: string): string;
+  /** Stands in for the reader's click on the permission prompt, which a test cannot reach. */
+  grantHosts(patterns: string[]): Promise<void>;
+  close(): Promise<void>;
+}
+
+type LaunchOptions = NonNullable<Parameters<typeof chromium.launchPersistentContext>[1]>;
+
+export interface ProfileOptions extends LaunchOptions {
+  /** A profile folder that outlives the browser. Without it, one is made and removed. */
+  folder?: string;
+  extension?: string;
+  mappedHosts?: string[];
+}
+
+/** A browser profile with the built extension. */
+export async function openProfile(options: ProfileOptions = {}): Promise<Profile> {
+  const { folder: kept, extension = CHROME_EXTENSION, mappedHosts, args = [], ...launch } = options;
+  const folder = kept ?? mkdtempSync(join(tmpdir(), 'anonpass-profile-'));
+  const context = await chromium.launchPersistentContext(folder, {
+    executablePath: findProgram('chromium'),
+    headless: true,
+    args: [
+      ...offlineArguments(mappedHosts),
+      `--disable-extensions-except=${extension}`,
+      `--load-extension=${extension}`,
+      ...args,
+    ],
+    ...launch,
+  });
+  const worker =
+    context.serviceWorkers()[0] ?? (await context.waitForEvent('serviceworker', { timeout: 60_000 }));
+  const extensionId = new URL(worker.url()).host;
+  return {
+    context,
+    extensionId,
+    url: (path) => `chrome-extension://${extensionId}/${path}`,
+    async grantHosts(patterns) {
+      const page = await context.newPage();
+      await page.goto('chrome://extensions');
+      for (const pattern of patterns) {
+        await page.evaluate(
+          `chrome.developerPrivate.addHostPermission("${extensionId}", ${JSON.stringify(pattern)})`,
+        );
+      }
+      await page.close();
+    },
+    async close() {
+      await context.close();
+      if (kept === undefined) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+}
