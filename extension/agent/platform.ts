@@ -1,0 +1,75 @@
+/** What the agent needs from the place where it runs: a browser extension, a web app or a command. */
+
+/** Durable text under short keys. It holds credentials, so only its owner may read it. */
+export interface AgentStorage {
+  get(key: string): Promise<string | undefined>;
+  keys(): Promise<string[]>;
+  /**
+   * Replaces a value, atomically among all the agents that share this storage, and resolves once that is durable.
+   * `undefined` is absence. If `change` throws, nothing is written and the call rejects with that error.
+   */
+  update(key: string, change: (value: string | undefined) => string | undefined): Promise<void>;
+}
+
+export interface ChannelRequest {
+  readonly method: 'GET' | 'POST' | 'DELETE';
+  readonly url: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body?: string | undefined;
+  /** The channel rejects once the whole exchange has taken this long, or the answer has grown this large. */
+  readonly timeoutMs: number;
+  readonly maxBytes: number;
+}
+
+export interface ChannelAnswer {
+  readonly status: number;
+  readonly body: string;
+}
+
+/**
+ * A way to the network that shares no connection, TLS state or cache with any other channel.
+ * It sends no cookie and follows no redirect.
+ */
+export interface Channel {
+  /** Rejects if no answer came. */
+  send(request: ChannelRequest): Promise<ChannelAnswer>;
+  close(): Promise<void>;
+}
+
+export interface ChannelPurpose {
+  /** The origin of the service's server. */
+  readonly server: string;
+  /** Absent for a throwaway channel. A session's channel may be closed and opened again under the same `id`. */
+  readonly session?: { readonly id: string; readonly slot: string } | undefined;
+}
+
+export interface Channels {
+  open(purpose: ChannelPurpose): Promise<Channel>;
+  /** Only one channel can exist at a time. The agent then takes turns, and closes one before it opens the next. */
+  readonly exclusive?: boolean;
+}
+
+export interface Clock {
+  /** The device's time in unix milliseconds. It may be wrong, and may jump. */
+  now(): number;
+  /** Milliseconds from any origin. It never jumps, but may stand still while the device sleeps. */
+  elapsed(): number;
+  /** Resolves after `ms`, or as soon as `signal` aborts. */
+  sleep(ms: number, signal?: AbortSignal): Promise<void>;
+}
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  elapsed: () => performance.now(),
+  sleep: (ms, signal) =>
+    new Promise((resolve) => {
+      if (signal?.aborted) return resolve();
+      const timer = setTimeout(wake, ms);
+      signal?.addEventListener('abort', wake);
+      function wake(): void {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', wake);
+        resolve();
+      }
+    }),
+};

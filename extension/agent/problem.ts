@@ -1,0 +1,65 @@
+/** Why the agent could not do what it was asked, in terms that a page can explain. */
+
+const MESSAGES = {
+  bad_address: 'That is not the address of a service. It should look like https://auth.example.com.',
+  not_a_service: 'No Anon-Pass service answers at that address.',
+  not_subscribed: 'There is no subscription to this service on this device.',
+  bad_code: 'The service does not know that subscription code.',
+  already_registered:
+    'That code is already in use on another device. Restore a backup from it, or have it hand over a seat.',
+  subscription_ended: 'The subscription has ended. Renew it, or subscribe with a new code.',
+  no_key: 'The service has published no key for the present time.',
+  no_seat: 'Every seat was used a moment ago. A new identity has to wait until one is free.',
+  seat_taken: 'Another device is using this subscription on the same seat.',
+  clock_skew: "This device's clock and the service's differ by more than five minutes.",
+  descriptor_mismatch:
+    'The service is not showing the same keys to everyone, which could single you out. Nothing was sent.',
+  unconfirmed: "The service's keys could not be compared with another copy, so nothing was sent.",
+  bad_answer: 'The service gave an answer that does not follow the protocol.',
+  unreachable: 'The service cannot be reached.',
+  busy: 'The service is too busy to answer. Try again shortly.',
+  refused: 'The service refused the request.',
+  gateway_refused: "The gateway does not accept the service's tickets.",
+  revoked: 'The service has revoked this subscription.',
+  banned: 'The service has banned a session of this subscription.',
+  no_webassembly: 'WebAssembly is turned off or missing, and the proofs need it.',
+  bad_seats: 'A device can hand over some of its seats, and has to keep at least one.',
+  weak_passphrase: 'The passphrase needs at least 8 characters.',
+  wrong_passphrase: 'The passphrase is wrong, or the file was changed.',
+  bad_backup: 'This is not an Anon-Pass backup, or it is damaged.',
+  bad_storage: 'The saved state cannot be read. It is damaged, or was written by a newer version.',
+  cancelled: 'The session was ended before it began.',
+} as const;
+
+export type ProblemCode = keyof typeof MESSAGES;
+
+/** Plain data, so that it can be passed to a page. */
+export interface ProblemReport {
+  readonly code: ProblemCode;
+  /** A sentence or two in English. */
+  readonly message: string;
+  /** For `no_seat` and `seat_taken`: when to try again, on the device's clock. */
+  readonly retryAt?: number;
+  /** For `clock_skew`: the service's time minus the device's. */
+  readonly skewMs?: number;
+  /** The address at fault, when it may be a gateway or a mirror. */
+  readonly source?: string;
+  /** The other side's own words. Show them as text only. */
+  readonly detail?: string;
+}
+
+export class Problem extends Error {
+  override readonly name = 'Problem';
+  readonly code: ProblemCode;
+  readonly report: ProblemReport;
+
+  constructor(
+    code: ProblemCode,
+    facts: Omit<ProblemReport, 'code' | 'message'> = {},
+    options?: ErrorOptions,
+  ) {
+    super(MESSAGES[code], options);
+    this.code = code;
+    this.report = { code, message: this.message, ...facts };
+  }
+}
