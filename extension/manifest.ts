@@ -12,7 +12,7 @@ const CHROME_KEY =
 export const CHROME_ID = 'kmddipimkcopjmiodknheghhkomdklne';
 export const FIREFOX_ID = '{e02f073f-c4c1-4518-9387-65bde4ba3e99}';
 
-const ICONS = Object.fromEntries([16, 32, 48, 128].map((size) => [size, `icons/icon-${size}.png`]));
+const ICONS = Object.fromEntries([16, 32, 48, 128].map((size) => [size, `icons/${size}.png`]));
 const ANY_SITE = ['http://*/*', 'https://*/*'];
 
 const PERMISSIONS = [
