@@ -1,0 +1,173 @@
+/** The store for several machines. Under the prefix, `format` holds the version and `e:KEY` each entry. */
+import type { Change, Claim, Entry, Store } from '../../protocol/store.ts';
+import { describeAddress, parseRedisAddress } from './redis-address.ts';
+import { connect, primariesOf, type Client } from './redis-client.ts';
+import { SCRIPTS } from './redis-scripts.ts';
+import {
+  checkFormat,
+  checkKeys,
+  checkStep,
+  DEFAULT_TIMEOUT_MS,
+  FORMAT,
+  keysOfChange,
+  keysOfClaim,
+  lifetime,
+  reasonOf,
+  withinDeadline,
+  type FailureListener,
+} from './rules.ts';
+
+export const DEFAULT_PREFIX = 'anonpass:';
+
+export interface RedisStoreOptions {
+  /** Begins every key, so that deployments can share a Redis. */
+  readonly prefix?: string;
+  /** How many replicas must have a durable change before it is acknowledged. */
+  readonly replicas?: number;
+  readonly timeoutMs?: number;
+  /** PEM certificates to trust in place of the system's. */
+  readonly ca?: string | undefined;
+  readonly sentinelPassword?: string | undefined;
+  readonly onFailure?: FailureListener | undefined;
+}
+
+/** Connects to a `redis://`, `redis+sentinel://` or `redis+cluster://` URL. Throws if Redis cannot be used. */
+export async function openRedisStore(url: string, options: RedisStoreOptions = {}): Promise<Store> {
+  const { prefix = DEFAULT_PREFIX, replicas = 0, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+  if (/[{}]/.test(prefix)) throw new RangeError('A Redis prefix cannot have braces.');
+  const address = parseRedisAddress(url);
+  const settings = { ...options, prefix, replicas, timeoutMs };
+  const client = await connect(address, settings);
+  try {
+    const format = await client.get(`${prefix}format`);
+    if (format === null) await client.set(`${prefix}format`, FORMAT, 'NX');
+    checkFormat(format ?? FORMAT, 'Its data');
+    // WAIT holds up its connection, so it gets one that logins do not use.
+    return new RedisStore(client, replicas > 0 ? await connect(address, settings) : undefined, settings);
+  } catch (error) {
+    client.disconnect();
+    // oxlint-disable-next-line preserve-caught-error -- a Redis error carries its command's arguments
+    throw new Error(`Cannot use ${describeAddress(address)}: ${reasonOf(error)}`);
+  }
+}
+
+type Settings = RedisStoreOptions & { prefix: string; replicas: number; timeoutMs: number };
+
+class RedisStore implements Store {
+  readonly #client: Client;
+  readonly #waiter: Client | undefined;
+  readonly #settings: Settings;
+  readonly #prefix: string;
+
+  constructor(client: Client, waiter: Client | undefined, settings: Settings) {
+    this.#client = client;
+    this.#waiter = waiter;
+    this.#settings = settings;
+    this.#prefix = `${settings.prefix}e:`;
+  }
+
+  async get(key: string): Promise<string | undefined> {
+    return (await this.getMany([key]))[0];
+  }
+
+  async getMany(keys: readonly string[]): Promise<(string | undefined)[]> {
+    if (checkKeys(keys).length === 0) return [];
+    const values = await this.#call((client) => client.mget(this.#named(keys)));
+    return values.map((value) => value ?? undefined);
+  }
+
+  async commit(change: Change): Promise<boolean> {
+    const keys = this.#named(keysOfChange(change));
+    if (keys.length === 0) return true;
+    const { expect = [], put = [] } = change;
+    const input = [
+      ...keys,
+      expect.length,
+      put.length,
+      ...expect.map(({ value }) => (value === undefined ? '' : `=${value}`)),
+      ...put.flatMap(({ value, ttlMs }) => [value, lifetime(ttlMs)]),
+    ];
+    if (change.durable && this.#waiter) {
+      return this.#call((waiter) => this.#commitAndWait(waiter, keys.length, input), this.#waiter);
+    }
+    return (await this.#call((client) => client.anonpassCommit(keys.length, input))) === 1;
+  }
+
+  /** WAIT speaks for the writes of its own connection, and a pipeline keeps both commands on one. */
+  async #commitAndWait(waiter: Client, keyCount: number, input: (string | number)[]): Promise<boolean> {
+    const { replicas, timeoutMs } = this.#settings;
+    const answers = await waiter
+      .pipeline()
+      .eval(SCRIPTS.anonpassCommit.lua, keyCount, input.map(String))
+      .wait(replicas, Math.ceil(timeoutMs / 2))
+      .exec();
+    const [applied, copies] = (answers ?? []).map(([error, answer]) => {
+      if (error) throw error;
+      return Number(answer);
+    });
+    if ((copies ?? 0) < replicas) throw new Error(`${copies} of ${replicas} replicas confirmed a write`);
+    return applied === 1;
+  }
+
+  async claim(claim: Claim): Promise<'claimed' | 'taken' | 'not_held'> {
+    const keys = this.#named(keysOfClaim(claim));
+    const flags = [claim.held === undefined ? 0 : 1, claim.allOrNone ? 1 : 0];
+    const input = [...keys, claim.value, ...flags, ...claim.keys.map(({ ttlMs }) => lifetime(ttlMs))];
+    return this.#call((client) => client.anonpassClaim(keys.length, input));
+  }
+
+  async increment(key: string, by: number, ttlMs?: number): Promise<number> {
+    checkStep(by);
+    const input = [...this.#named(checkKeys([key])), by, lifetime(ttlMs)];
+    return this.#call((client) => client.anonpassIncrement(1, input));
+  }
+
+  async *scan(prefix: string): AsyncIterable<Entry> {
+    const pattern = `${(this.#prefix + prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
+    for (const node of await this.#call(primariesOf)) {
+      // SCAN repeats keys when Redis shrinks its table between two calls.
+      const seen = new Set<string>();
+      let cursor = '0';
+      do {
+        const [next, names] = await this.#call(() => node.scan(cursor, 'MATCH', pattern, 'COUNT', 1000));
+        const fresh = names.filter((name) => !seen.has(name) && seen.add(name));
+        yield* (await this.#call(() => Promise.all(fresh.map((name) => this.#entry(name))))).flat();
+        cursor = next;
+      } while (cursor !== '0');
+    }
+  }
+
+  /** Empty if the entry has gone since it was listed. */
+  async #entry(name: string): Promise<Entry[]> {
+    const [ttlMs, value] = await this.#client.anonpassEntry(1, [name]);
+    if (value === null) return [];
+    return [{ key: name.slice(this.#prefix.length), value, ...(ttlMs < 0 ? {} : { ttlMs }) }];
+  }
+
+  async time(): Promise<number> {
+    const [seconds, microseconds] = await this.#call((client) => client.time());
+    return Number(seconds) * 1000 + Math.floor(Number(microseconds) / 1000);
+  }
+
+  async close(): Promise<void> {
+    this.#client.disconnect();
+    this.#waiter?.disconnect();
+  }
+
+  #named(keys: readonly string[]): string[] {
+    return keys.map((key) => this.#prefix + key);
+  }
+
+  #call<T>(work: (client: Client) => T | Promise<T>, client: Client = this.#client): Promise<T> {
+    const { timeoutMs, onFailure } = this.#settings;
+    return withinDeadline(
+      timeoutMs,
+      (error) => onFailure?.(reasonOf(error)),
+      () => {
+        // A cluster client would queue the command, and send it long after its caller was refused.
+        if (client.status !== 'ready') throw new Error('not connected to Redis');
+        return work(client);
+      },
+    );
+  }
+}
