@@ -1,0 +1,38 @@
+/** When keys are published and dropped. These are pure functions of the time, so every replica reasons alike. */
+import { epochAt, periodEndMs, type Period } from '../../protocol/epochs.ts';
+import type { ServerSettings } from '../settings.ts';
+import { nextBoundaryMs, shortestSeconds } from './calendar.ts';
+
+type Timing = Pick<ServerSettings, 'period' | 'epochSeconds' | 'maxEpochs'>;
+
+/** A key is published a quarter of a period before it starts, and always before a session could reach it. */
+function leadMs({ period, maxEpochs }: Timing, epochSeconds: number): number {
+  return Math.max(shortestSeconds(period) / 4, (maxEpochs + 1) * epochSeconds) * 1000;
+}
+
+/** The period to publish after `last`, if it is time for one. */
+export function periodDue(last: Period | undefined, timing: Timing, nowMs: number): Period | undefined {
+  const { period, epochSeconds } = timing;
+  const lastEndMs = last ? periodEndMs(last) : 0;
+  const lead = leadMs(timing, Math.max(epochSeconds, last?.epochSeconds ?? 0));
+  if (lastEndMs - nowMs > lead) return undefined;
+
+  const epochFrom = (timeMs: number): number => Math.ceil(timeMs / (epochSeconds * 1000));
+  // After a pause, begin an epoch early, for a replica whose clock is a little behind.
+  const firstEpoch = Math.max(epochFrom(lastEndMs), epochAt(nowMs, epochSeconds) - 1);
+  // A short period would be a small crowd, so a remnant joins the period after it.
+  const earliestEndMs = lastEndMs > nowMs ? lastEndMs + shortestSeconds(period) * 500 : nowMs + lead;
+  const lastEpoch = Math.max(firstEpoch, epochFrom(nextBoundaryMs(earliestEndMs, period)) - 1);
+  return { epochSeconds, firstEpoch, lastEpoch };
+}
+
+/** The moment from which the next ticket key signs, if it is time to publish one. Gateways get half a life to learn it. */
+export function ticketKeyDue(
+  lastFromMs: number | undefined,
+  lifeSeconds: number,
+  nowMs: number,
+): number | undefined {
+  if (lastFromMs === undefined) return nowMs;
+  const halfLifeMs = lifeSeconds * 500;
+  return nowMs >= lastFromMs + halfLifeMs ? nowMs + halfLifeMs : undefined;
+}

@@ -1,0 +1,136 @@
+/** Managing subscriptions. It needs only the store and the master secret, whether or not a server is running. */
+import { randomUUID } from 'node:crypto';
+import { AnonPassError } from '../../protocol/errors.ts';
+import { openBase, type Base } from '../base.ts';
+import type { Clock, ServiceOptions } from '../options.ts';
+import { newSalt, SubscriptionRecords } from './records.ts';
+import {
+  DAY_MS,
+  MAX_REFERENCE_LENGTH,
+  publicFields,
+  type Subscription,
+  type SubscriptionRecord,
+} from './subscription.ts';
+
+const LATEST_MS = Date.UTC(10_000, 0);
+
+/** An end in unix milliseconds, or a number of days to add. With neither there is no end. */
+export interface Term {
+  readonly until?: number | undefined;
+  readonly days?: number | undefined;
+}
+
+export interface Repeatable {
+  /** For seven days, a call that repeats this key gets the first call's result and changes nothing. */
+  readonly idempotencyKey?: string | undefined;
+}
+
+export interface Issued {
+  readonly subscription: Subscription;
+  readonly code: string;
+}
+
+function endOf({ until, days }: Term, fromMs: number): number | undefined {
+  if (until !== undefined && days !== undefined)
+    throw new AnonPassError('malformed', 'Give until or days, not both.');
+  const endMs = days === undefined ? until : fromMs + days * DAY_MS;
+  if (endMs === undefined || (Number.isInteger(endMs) && endMs >= 0 && endMs <= LATEST_MS)) return endMs;
+  throw new AnonPassError('malformed', 'A subscription must end between the years 1970 and 9999.');
+}
+
+export function cleanReference(text: string): string {
+  const reference = text.trim();
+  if (reference !== '' && reference.length <= MAX_REFERENCE_LENGTH && !/\p{Cc}/u.test(reference))
+    return reference;
+  throw new AnonPassError('malformed', `A reference is one line of 1 to ${MAX_REFERENCE_LENGTH} characters.`);
+}
+
+export class Subscriptions {
+  readonly #records: SubscriptionRecords;
+  readonly #clock: Clock;
+
+  constructor(base: Base) {
+    this.#records = new SubscriptionRecords(base);
+    this.#clock = base.clock;
+  }
+
+  /** Throws `conflict` if the reference, in any letter case, has a subscription. */
+  async create(
+    fields: { readonly reference?: string | undefined } & Term & Repeatable = {},
+  ): Promise<Issued> {
+    const reference = fields.reference === undefined ? undefined : cleanReference(fields.reference);
+    // No reference holds a line break, so these ids cannot meet one that comes from a reference.
+    const id = this.#records.idFor(
+      reference ?? `\n${Buffer.from(fields.idempotencyKey ?? randomUUID()).toString('hex')}`,
+    );
+    const create = (existing: SubscriptionRecord | undefined): SubscriptionRecord => {
+      if (existing) throw new AnonPassError('conflict', `That subscription exists already, as ${id}.`);
+      return { ...this.#records.blank(id, reference), until: endOf(fields, this.#clock()) };
+    };
+    return this.#issued(await this.#records.edit(id, create, fields.idempotencyKey));
+  }
+
+  /** Looks for an id, then a reference, then a code. */
+  async find(name: string): Promise<Subscription | undefined> {
+    const record =
+      (await this.#records.byId(name.trim().toLowerCase())) ??
+      (await this.#records.byId(this.#records.idFor(name.trim()))) ??
+      (await this.#records.byCode(name));
+    return record && publicFields(record);
+  }
+
+  /** In no particular order. */
+  async *list(): AsyncIterable<Subscription> {
+    for await (const record of this.#records.all()) yield publicFields(record);
+  }
+
+  /** Sets a new end, and revives an ended subscription. `days` are added to the time that is left, if any. */
+  async extend(id: string, term: Term & Repeatable): Promise<Subscription> {
+    const extend = (record: SubscriptionRecord): SubscriptionRecord => {
+      const paidMs = record.endedAt === undefined ? record.until : 0;
+      if (paidMs === undefined && term.days !== undefined) {
+        throw new AnonPassError(
+          'conflict',
+          'The subscription has no end to add days to. Give it one with until.',
+        );
+      }
+      return { ...record, endedAt: undefined, until: endOf(term, Math.max(paidMs ?? 0, this.#clock())) };
+    };
+    return publicFields(await this.#change(id, extend, term));
+  }
+
+  /** It gets no more credentials. Those that it has work until their periods end. */
+  async end(id: string, options: Repeatable = {}): Promise<Subscription> {
+    const end = (record: SubscriptionRecord): SubscriptionRecord => ({
+      ...record,
+      endedAt: record.endedAt ?? this.#clock(),
+    });
+    return publicFields(await this.#change(id, end, options));
+  }
+
+  /** The old code stops working. A period that was registered for stays so. */
+  async replaceCode(id: string, options: Repeatable = {}): Promise<Issued> {
+    return this.#issued(await this.#change(id, (record) => ({ ...record, salt: newSalt() }), options));
+  }
+
+  #change(
+    id: string,
+    change: (record: SubscriptionRecord) => SubscriptionRecord,
+    { idempotencyKey }: Repeatable,
+  ): Promise<SubscriptionRecord> {
+    const edit = (record: SubscriptionRecord | undefined): SubscriptionRecord => {
+      if (!record) throw new AnonPassError('not_found', 'There is no such subscription.');
+      return change(record);
+    };
+    return this.#records.edit(id, edit, idempotencyKey);
+  }
+
+  #issued(record: SubscriptionRecord): Issued {
+    return { subscription: publicFields(record), code: this.#records.codeOf(record) };
+  }
+}
+
+/** Throws if the settings are invalid, or the store belongs to another master secret. */
+export async function openSubscriptions(options: ServiceOptions): Promise<Subscriptions> {
+  return new Subscriptions(await openBase(options));
+}
