@@ -1,0 +1,47 @@
+/**
+ * One DNS label for each upstream origin. Readers bookmark these, so the spelling must never change.
+ *
+ * A dot becomes one hyphen and a hyphen two. No part of a host name starts or ends with a hyphen, so three
+ * in a row are free to mark what is not the host:
+ *
+ *     https://a-b.example        a--b-example
+ *     http://a.b.example:8080    a-b-example---http-8080
+ *     https://xn--p1ai.example   0---xn----p1ai-example     (browsers would take `xn--` for Punycode)
+ *
+ * A name that does not fit in a label is cut short, and ends in `---h` and a hash of the origin.
+ */
+import { createHash } from 'node:crypto';
+import { isHostname } from './hosts.ts';
+
+const MAX_LABEL = 63;
+const HASH_DIGITS = 32;
+const HASHED = new RegExp(`---h[0-9a-f]{${HASH_DIGITS}}$`);
+const SPELLED = /^(?:0---(?=xn--))?(.+?)(?:(?<!-)---(https?)(?:-(\d+))?)?$/;
+
+/** `reserved` holds the operator's short labels, which an origin avoids by spelling out its scheme. */
+export function labelFor(origin: string, reserved: Pick<ReadonlySet<string>, 'has'>): string {
+  const { protocol, hostname, port } = new URL(origin);
+  const host = hostname
+    .replaceAll('-', '--')
+    .replaceAll('.', '-')
+    .replace(/^(?=xn--)/, '0---');
+  const isPlain = protocol === 'https:' && !port && !reserved.has(host);
+  const label = isPlain ? host : `${host}---${protocol.slice(0, -1)}${port && `-${port}`}`;
+  if (label.length <= MAX_LABEL && isHostname(hostname)) return label;
+
+  const hash = createHash('sha256').update(`anonpass host name v1 ${origin}`).digest('hex');
+  const hint = (hostname.match(/[a-z0-9]+/g) ?? []).join('-').slice(0, MAX_LABEL - HASH_DIGITS - 4);
+  return `${hint.replace(/-$/, '') || '0'}---h${hash.slice(0, HASH_DIGITS)}`;
+}
+
+export function isHashed(label: string): boolean {
+  return HASHED.test(label);
+}
+
+/** The origin that a label spells. Several labels may spell one origin: only `labelFor` gives its name. */
+export function originSpelledBy(label: string): string | undefined {
+  const [, host, scheme = 'https', port] = SPELLED.exec(label) ?? [];
+  const hostname = host?.replace(/--?/g, (hyphens) => (hyphens === '-' ? '.' : '-'));
+  if (!hostname || !isHostname(hostname)) return undefined;
+  return URL.parse(`${scheme}://${hostname}${port ? `:${port}` : ''}`)?.origin;
+}

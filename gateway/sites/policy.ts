@@ -1,0 +1,61 @@
+/** What a site's settings say about one request. */
+import { isWithin, parseDomain } from './hosts.ts';
+import type { SiteRules } from './settings.ts';
+import { matchesAnyName, matchesWildcard } from './wildcard.ts';
+
+const USUAL_METHODS = ['GET', 'HEAD', 'POST', 'OPTIONS'];
+
+/** Not even a wildcard passes these: they tell readers apart, or the gateway sets them itself. */
+const PROTECTED_HEADERS = `
+  forwarded* x-forwarded* x-original-* x-real-* *-ip *-ipv6 *-ip-* *clientip* x-remote-* remote-* via from
+  cf-* cdn-loop fastly-* cloudfront-* akamai-* x-amzn-* x-azure-* x-envoy-* x-cloud-trace-context
+  x-request-id traceparent tracestate x-client-data x-http-method* x-method-override x-rewrite-url x-host
+  cookie cookie2 user-agent accept-language accept-encoding dnt sec-* origin referer anonpass-* x-anonpass-*
+  host connection keep-alive proxy-* te trailer transfer-encoding upgrade expect content-length`
+  .trim()
+  .split(/\s+/);
+
+/** A path that an upstream might resolve to somewhere other than where it seems to point. */
+const AMBIGUOUS_PATH = /^[^?]*(?:\/(?:\.|%2e){1,2}(?:[/;?]|%3b|$)|\\|#|%(?:2f|5c|25|00))/i;
+
+export function isProtectedHeader(name: string): boolean {
+  // CGI and its heirs read an underscore as a hyphen.
+  return matchesAnyName(PROTECTED_HEADERS, name.replaceAll('_', '-'));
+}
+
+export function allowsMethod(site: SiteRules, method: string): boolean {
+  return USUAL_METHODS.includes(method) || site.methods.includes(method);
+}
+
+/** Whether the site asks for a header of the browser's beyond the gateway's uniform set. */
+export function passesRequestHeader(site: SiteRules, name: string): boolean {
+  return (
+    matchesAnyName(site.requestHeaders, name) &&
+    !matchesAnyName(site.blockedRequestHeaders, name) &&
+    !isProtectedHeader(name)
+  );
+}
+
+export function passesCookie(site: SiteRules, name: string): boolean {
+  return site.passCookies.some((pattern) => matchesWildcard(pattern, name));
+}
+
+/** The `name=value` pairs to add to the Cookie header of a request. */
+export function fixedCookiesFor(site: SiteRules, url: URL): string[] {
+  return site.fixedCookies
+    .filter(({ domain }) => !domain || isWithin(url.hostname, parseDomain(domain)?.hostname ?? domain))
+    .filter(({ path }) => `${url.pathname}/`.startsWith(path.replace(/\/?$/, '/')))
+    .map(({ name, value }) => `${name}=${value}`);
+}
+
+/** Whether a request needs no session. `target` is its path and query, as sent. */
+export function isAnonymous(site: SiteRules, method: string, upstream: string, target: string): boolean {
+  if (site.anonymousUrls.length === 0 || AMBIGUOUS_PATH.test(target)) return false;
+  const url = upstream + target;
+  const matching = site.anonymousUrls.filter(({ pattern, regex, caseSensitive, optionsOnly }) => {
+    if (optionsOnly && method !== 'OPTIONS') return false;
+    if (regex) return new RegExp(`^(?:${pattern})$`, caseSensitive ? '' : 'i').test(url);
+    return caseSensitive ? matchesWildcard(pattern, url) : matchesAnyName([pattern], url);
+  });
+  return matching.length > 0 && !matching.some(({ deny }) => deny);
+}

@@ -1,0 +1,31 @@
+/**
+ * Matches the whole of `text` against a pattern in which `*` is any run of characters and `?` is any one.
+ * Readers choose the text, so this avoids a regular expression, whose backtracking grows with each `*`.
+ */
+export function matchesWildcard(pattern: string, text: string): boolean {
+  let inPattern = 0;
+  let inText = 0;
+  let star = -1;
+  let resume = 0;
+  while (inText < text.length) {
+    const wanted = pattern[inPattern];
+    if (wanted === '*') {
+      star = inPattern++;
+      resume = inText;
+    } else if (wanted === '?' || wanted === text[inText]) {
+      inPattern++;
+      inText++;
+    } else if (star >= 0) {
+      inPattern = star + 1;
+      inText = ++resume;
+    } else {
+      return false;
+    }
+  }
+  return /^\**$/.test(pattern.slice(inPattern));
+}
+
+/** The same for names in which letter case means nothing, against any of several patterns. */
+export function matchesAnyName(patterns: readonly string[], name: string): boolean {
+  return patterns.some((pattern) => matchesWildcard(pattern.toLowerCase(), name.toLowerCase()));
+}
