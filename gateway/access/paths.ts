@@ -1,0 +1,98 @@
+/**
+ * Path patterns. The gateway cannot know how a site decodes a path, so it errs on the safe side twice:
+ * a path is blocked if any reading of it matches, and public only if it has just one reading.
+ */
+import { unescape } from 'node:querystring';
+
+/** More layers of percent-encoding than this are nobody's real address. */
+const MAX_DECODINGS = 4;
+
+/** `*` stands for any run of characters. Taking each piece at its first place never needs a second try. */
+export function matchesWildcard(pattern: string, text: string): boolean {
+  const [first, ...rest] = pattern.split('*') as [string, ...string[]];
+  const last = rest.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let position = first.length;
+  for (const piece of rest) {
+    const found = text.indexOf(piece, position);
+    if (found < 0) return false;
+    position = found + piece.length;
+  }
+  return text.length - last.length >= position && text.endsWith(last);
+}
+
+export function splitTarget(target: string): [path: string, query: string] {
+  const mark = target.indexOf('?');
+  return mark < 0 ? [target, ''] : [target.slice(0, mark), target.slice(mark + 1)];
+}
+
+/** Dot segments, path parameters, backslashes, and escapes of anything that could become one. */
+const AMBIGUOUS = /\/\.\.|\/\.(\/|$)|\/\/|[\\;#\x7f-\xff]|%([01].|2[35ef]|3[bf]|5c|c[01]|e0%80|ef%b[cd]|u)/i;
+
+export function isUnambiguous(target: string): boolean {
+  return !AMBIGUOUS.test(splitTarget(target)[0]);
+}
+
+export function isPublic(patterns: readonly string[], target: string): boolean {
+  const [path] = splitTarget(target);
+  return patterns.some((pattern) => matchesWildcard(pattern, path)) && isUnambiguous(target);
+}
+
+const fold = (text: string): string => text.normalize('NFKC').toUpperCase().toLowerCase();
+
+function decode(text: string): string {
+  const wide = text.replace(/%u([\da-f]{4})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
+  return unescape(wide);
+}
+
+/** Each directory that a lenient server passes through on its way along the path, the last being where it ends. */
+function resolve(path: string, keepsEmpty: boolean): string {
+  const segments: string[] = [];
+  for (const raw of fold(path).split(/[/\\]/)) {
+    const segment = raw.split(';', 1)[0]!.trim();
+    if (segment === '..') segments.pop();
+    else if (segment !== '.' && (keepsEmpty || segment !== '')) segments.push(segment);
+  }
+  return `/${segments.filter(Boolean).join('/')}`;
+}
+
+function readingsOf(path: string): string[] {
+  const cut = path.split(/[?#\0]/, 1)[0]!;
+  const unresolved = fold(cut).replace(/[/\\]+/g, '/');
+  return [unresolved, ...[path, cut].flatMap((text) => [resolve(text, false), resolve(text, true)])];
+}
+
+/** `/account` covers `/account/email` and `/account.json`, but not `/accounting`. */
+function covers(pattern: string, path: string): boolean {
+  const stem = resolve(decode(pattern), false);
+  return stem === '/'
+    ? path === '/'
+    : ['', '/*', '.*', ';*'].some((end) => matchesWildcard(stem + end, path));
+}
+
+function hasParameters(wanted: string, query: string): boolean {
+  const given = [...new URLSearchParams(query.split('#', 1)[0]!.replaceAll(';', '&'))];
+  return [...new URLSearchParams(wanted)].every(([name, value]) =>
+    given.some(
+      ([key, text]) =>
+        fold(key).trim() === fold(name) && matchesWildcard(fold(value || '*'), fold(decode(text)).trim()),
+    ),
+  );
+}
+
+/** A pattern may end in parameters that the query must have, as in `/index.php?action=logout`. */
+export function isBlocked(patterns: readonly string[], target: string): boolean {
+  if (patterns.length === 0) return false;
+  let [path, query] = splitTarget(target);
+  const readings = new Set(readingsOf(path));
+  for (let round = 0; decode(path) !== path; round++) {
+    if (round === MAX_DECODINGS) return true;
+    path = decode(path);
+    for (const reading of readingsOf(path)) readings.add(reading);
+  }
+  return patterns.some((pattern) => {
+    const [stem, parameters] = splitTarget(pattern);
+    return [...readings].some((reading) => covers(stem, reading)) && hasParameters(parameters, query);
+  });
+}

@@ -1,0 +1,74 @@
+/**
+ * A token bucket, kept as one number: the time at which it will be full again. It needs no timer.
+ * A process spends locally, and now and then merges its spending with that of the others through the store.
+ */
+import type { GatewayStore } from '../options.ts';
+
+export interface Rate {
+  readonly burst: number;
+  readonly perSecond: number;
+}
+
+export interface AllowanceServices {
+  readonly store: Pick<GatewayStore, 'get' | 'commit'>;
+  readonly now: () => number;
+}
+
+/** A merge is due after this share of the burst, or this much of the steady rate, whichever is more. */
+const MERGE_SHARE = 1 / 8;
+const MERGE_SECONDS = 5;
+
+export class Allowance {
+  readonly rate: Rate;
+  readonly #key: string;
+  readonly #services: AllowanceServices;
+  #fullAtMs = 0;
+  #unmerged = 0;
+  #unmergedSinceMs = 0;
+  #merging = false;
+
+  constructor(id: string, rate: Rate, services: AllowanceServices) {
+    this.rate = rate;
+    this.#key = `allowance:1:${id}`;
+    this.#services = services;
+  }
+
+  /** How long until `amount` more can be spent without debt. */
+  waitMs(amount: number): number {
+    return Math.max(0, this.#fullAtMs - this.#services.now() + this.#costMs(amount - this.rate.burst));
+  }
+
+  /** Spends, into debt if need be, and says how long to wait before using what was spent. */
+  spend(amount: number): number {
+    const nowMs = this.#services.now();
+    this.#fullAtMs = Math.max(this.#fullAtMs, nowMs) + this.#costMs(amount);
+    if (this.#unmerged === 0) this.#unmergedSinceMs = nowMs;
+    this.#unmerged += amount;
+    const due = Math.max(this.rate.burst * MERGE_SHARE, this.rate.perSecond * MERGE_SECONDS);
+    if (this.#unmerged >= due && !this.#merging) void this.#merge();
+    return this.waitMs(0);
+  }
+
+  #costMs(amount: number): number {
+    return (amount * 1000) / this.rate.perSecond;
+  }
+
+  async #merge(): Promise<void> {
+    const { store, now } = this.#services;
+    const key = this.#key;
+    this.#merging = true;
+    try {
+      const stored = await store.get(key);
+      const amount = this.#unmerged;
+      const together = Math.max(Number(stored ?? 0), this.#unmergedSinceMs) + this.#costMs(amount);
+      this.#fullAtMs = Math.max(this.#fullAtMs, together);
+      const ttlMs = Math.max(1, Math.ceil(this.#fullAtMs - now()));
+      const put = [{ key, value: String(this.#fullAtMs), ttlMs }];
+      if (await store.commit({ expect: [{ key, value: stored }], put })) this.#unmerged -= amount;
+    } catch {
+      // The local count still holds, and the next spending tries again.
+    } finally {
+      this.#merging = false;
+    }
+  }
+}

@@ -1,0 +1,44 @@
+/** Finds a session's secret in a request, and takes it out of whatever goes on to a site. */
+import { hash } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
+import { isBase64url } from '../../protocol/base64url.ts';
+import { AUTH_SCHEME, SECRET_BYTES, SESSION_COOKIE } from '../../protocol/http.ts';
+
+const SECRET_LENGTH = Math.ceil((SECRET_BYTES * 4) / 3);
+const SCHEME = new RegExp(`^${AUTH_SCHEME}(?: +|$)`, 'i');
+/** A browser can hold a stale cookie for a host beside the live one for its domain. Each costs a look-up. */
+const MAX_SECRETS = 4;
+
+export function cookiePairs(header: string | undefined): string[] {
+  return (header?.split(';') ?? []).map((pair) => pair.trim()).filter(Boolean);
+}
+
+export const cookieName = (pair: string): string => pair.split('=', 1)[0]!.trimEnd();
+
+function bindingOf(secret: string): string | undefined {
+  if (secret.length !== SECRET_LENGTH || !isBase64url(secret)) return undefined;
+  return hash('sha256', Buffer.from(secret, 'base64url'), 'base64url');
+}
+
+export function bindingInHeader({ authorization = '' }: IncomingHttpHeaders): string | undefined {
+  return SCHEME.test(authorization) ? bindingOf(authorization.replace(SCHEME, '')) : undefined;
+}
+
+/** The bindings of the well-formed secrets in a request, the header's first. */
+export function bindingsIn(headers: IncomingHttpHeaders): string[] {
+  const inCookies = cookiePairs(headers.cookie)
+    .filter((pair) => cookieName(pair) === SESSION_COOKIE)
+    .slice(0, MAX_SECRETS)
+    .map((pair) => bindingOf(pair.slice(pair.indexOf('=') + 1).trim()));
+  return [bindingInHeader(headers), ...inCookies].filter((binding) => binding !== undefined);
+}
+
+export function withoutSecret(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  const { cookie, authorization, ...rest } = headers;
+  const others = cookiePairs(cookie).filter((pair) => cookieName(pair) !== SESSION_COOKIE);
+  return {
+    ...rest,
+    ...(others.length > 0 && { cookie: others.join('; ') }),
+    ...(authorization !== undefined && !SCHEME.test(authorization) && { authorization }),
+  };
+}

@@ -1,0 +1,80 @@
+/** What one gateway process holds for a session that it has served: its connections and what it has spent. */
+import type { ServerResponse } from 'node:http';
+import { Socket } from 'node:net';
+import { Allowance, type AllowanceServices, type Rate } from './allowance.ts';
+import { closeWhenIdle, cutShort } from './connections.ts';
+import type { Admitted } from './table.ts';
+
+/** A reverse proxy reuses a connection for many readers, so it belongs to the last session that used it. */
+const owners = new WeakMap<Socket, Session>();
+
+export class Session {
+  readonly binding: string;
+  expiresMs = 0;
+  reference = '';
+  readonly #services: AllowanceServices;
+  readonly #answers = new Set<ServerResponse>();
+  readonly #sockets = new Set<Socket>();
+  readonly #allowances = new Map<string, Allowance>();
+
+  constructor(binding: string, services: AllowanceServices) {
+    this.binding = binding;
+    this.#services = services;
+  }
+
+  get answersInFlight(): number {
+    return this.#answers.size;
+  }
+
+  get isConnected(): boolean {
+    return this.#answers.size > 0 || this.#sockets.size > 0;
+  }
+
+  /** Reads of the store can finish out of order, so the expiry only moves forward. */
+  renew({ expiresMs, reference }: Admitted): void {
+    if (expiresMs <= this.expiresMs) return;
+    this.expiresMs = expiresMs;
+    this.reference = reference;
+  }
+
+  allowance(name: string, rate: Rate): Allowance {
+    let allowance = this.#allowances.get(name);
+    if (allowance === undefined) {
+      allowance = new Allowance(`${this.binding}:${name}`, rate, this.#services);
+      this.#allowances.set(name, allowance);
+    }
+    return allowance;
+  }
+
+  /** Ties an answer and its connection to the session, so that neither outlives it. */
+  hold(response: ServerResponse): void {
+    const { socket } = response.req;
+    if (response.destroyed || socket.destroyed) return;
+    this.#answers.add(response);
+    response.on('close', () => this.#answers.delete(response));
+    // Fastify's `inject` has no real connection.
+    if (socket instanceof Socket) this.#own(socket);
+  }
+
+  close(): void {
+    for (const response of this.#answers) if (!response.writableFinished) cutShort(response);
+    for (const socket of this.#sockets) closeWhenIdle(socket);
+  }
+
+  #own(socket: Socket): void {
+    const previous = owners.get(socket);
+    if (previous === undefined) socket.once('close', Session.#onSocketClose);
+    else previous.#sockets.delete(socket);
+    owners.set(socket, this);
+    this.#sockets.add(socket);
+  }
+
+  static #onSocketClose(this: Socket): void {
+    const owner = owners.get(this)!;
+    owner.#sockets.delete(this);
+    // Node tells only the first of several pipelined answers that their connection has gone.
+    for (const response of owner.#answers) {
+      if (response.req.socket === this && response.socket === null) response.emit('close');
+    }
+  }
+}
