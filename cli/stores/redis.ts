@@ -7,6 +7,7 @@ import {
   checkFormat,
   checkKeys,
   checkStep,
+  DEFAULT_PREFIX,
   DEFAULT_TIMEOUT_MS,
   FORMAT,
   keysOfChange,
@@ -16,8 +17,6 @@ import {
   withinDeadline,
   type FailureListener,
 } from './rules.ts';
-
-export const DEFAULT_PREFIX = 'anonpass:';
 
 export interface RedisStoreOptions {
   /** Begins every key, so that deployments can share a Redis. */

@@ -3,6 +3,7 @@ import { AnonPassError } from '../../protocol/errors.ts';
 import type { Change, Claim } from '../../protocol/store.ts';
 
 export const FORMAT = '1';
+export const DEFAULT_PREFIX = 'anonpass:';
 export const DEFAULT_TIMEOUT_MS = 3000;
 const MAX_KEY_BYTES = 400;
 

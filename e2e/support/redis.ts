@@ -95,7 +95,9 @@ function group(url: string, nodes: RedisNode[], others: RedisNode[] = []): Redis
   return {
     url,
     nodes,
-    stop: async () => void (await Promise.all([...others, ...nodes].map((n) => n.stop()))),
+    async stop() {
+      await Promise.all([...others, ...nodes].map((n) => n.stop()));
+    },
   };
 }
 
