@@ -1,7 +1,7 @@
 /** Who the gateway is to an upstream site, request by request: its header, its account and its cookies. */
 import type { PoolServices } from './account.ts';
 import { afterSetCookies, cookiesFor } from './jar.ts';
-import { forBrowser, passedUpstream, passes } from './passed-cookies.ts';
+import { forBrowser, passingRule } from './passed-cookies.ts';
 import { AccountPool } from './pool.ts';
 import { SessionCookies, type SessionTerm, type SiteState } from './session-cookies.ts';
 import { isDowngrade, valuesOf, type HeaderValues, type SignInSite } from './site.ts';
@@ -53,9 +53,12 @@ export class UpstreamSignIn {
   ): Promise<Attempt> {
     const pool = this.#poolOf(site);
     const state = session && (await this.#stateFor(site, session, pool));
-    const cookie = [cookiesFor(state?.jar ?? [], url), ...passedUpstream(site, readerCookies)]
-      .filter(Boolean)
-      .join('; ');
+    const passes = passingRule(site, (pool && state?.jar) ?? []);
+    const passed = (readerCookies ?? '')
+      .split(';')
+      .map((pair) => pair.trim())
+      .filter(passes);
+    const cookie = [cookiesFor(state?.jar ?? [], url), ...passed].filter(Boolean).join('; ');
     return {
       headers: { ...(cookie && { cookie }), ...(session && fixedHeader(site, url)) },
       observe: async (status, headers, mayRetry) => {
@@ -64,7 +67,7 @@ export class UpstreamSignIn {
           return { retry: true, setCookie: [] };
         }
         const lines = valuesOf(headers, 'set-cookie');
-        const kept = lines.filter((line) => !passes(site, line));
+        const kept = lines.filter((line) => !passes(line));
         if (session && site.keepsCookies && kept.length > 0) {
           await this.sessions.update(session, site.id, (held) =>
             // An answer to an earlier sign-in must not undo the cookies of a later one.
@@ -73,7 +76,7 @@ export class UpstreamSignIn {
               : undefined,
           );
         }
-        return { retry: false, setCookie: lines.filter((line) => passes(site, line)).map(forBrowser) };
+        return { retry: false, setCookie: lines.filter(passes).map(forBrowser) };
       },
     };
   }

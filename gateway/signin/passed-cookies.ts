@@ -1,19 +1,19 @@
 /** The cookies that the operator lets through, by name, between a site and the reader's browser. */
 import { Cookie } from 'tough-cookie';
 import { SESSION_COOKIE } from '../../protocol/http.ts';
+import type { Jar } from './jar.ts';
 import type { SignInSite } from './site.ts';
 
-/** Neither a site nor a setting can reach the cookie that holds the session's secret. */
-export function passes(site: SignInSite, pairOrLine: string): boolean {
-  const name = /^([^=;]+)=/.exec(pairOrLine)?.[1]?.trim();
-  return !!name && name.toLowerCase() !== SESSION_COOKIE && site.passesCookie(name);
-}
-
-export function passedUpstream(site: SignInSite, cookieHeader: string | undefined): string[] {
-  return (cookieHeader ?? '')
-    .split(';')
-    .map((pair) => pair.trim())
-    .filter((pair) => passes(site, pair));
+/**
+ * Tells whether a `name=value` pair, or a Set-Cookie line, passes. Whatever the settings say, the session's
+ * secret does not, nor does a cookie of a pooled account, with which a reader could walk away.
+ */
+export function passingRule(site: SignInSite, accountJar: Jar): (pair: string) => boolean {
+  return (pair) => {
+    const name = /^([^=;]+)=/.exec(pair)?.[1]?.trim();
+    if (!name || name.toLowerCase() === SESSION_COOKIE) return false;
+    return site.passesCookie(name) && !accountJar.some(({ key }) => key === name);
+  };
 }
 
 /** Without its domain the cookie stays with one proxied host, and without its lifetime it is not kept on disk. */
