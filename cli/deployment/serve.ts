@@ -1,6 +1,6 @@
 /** Starts the server, the gateway and the admin listener of a configuration, and stops them in good order. */
 import type { IncomingMessage } from 'node:http';
-import Fastify, { type FastifyBaseLogger, type FastifyInstance } from 'fastify';
+import Fastify, { LogController, type FastifyBaseLogger, type FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { describeGateway } from '../../gateway/describe.ts';
 import { gateway } from '../../gateway/index.ts';
@@ -87,10 +87,10 @@ class Stack implements Running {
   #app(part: Part): FastifyInstance {
     const listener = this.#config.listen[part];
     const port = new Port(listener, BODY_MS[part]);
-    const app = Fastify({
+    const app: FastifyInstance = Fastify({
       serverFactory: () => port.server,
       loggerInstance: this.log.child({ part }),
-      disableRequestLogging: true,
+      logController: new LogController({ disableRequestLogging: true }),
       trustProxy: listener.trustedProxies.length > 0 && listener.trustedProxies,
       // Making keys and starting threads can take a while on a busy machine.
       pluginTimeout: 120_000,
@@ -104,7 +104,9 @@ class Stack implements Running {
     const { gateway: own, otherGateways } = this.#config;
     const gateways = [...(own ? [describeGateway(own)] : []), ...otherGateways];
     const options = { ...serverOf(this.#config), store: this.store, registry: this.#registry, gateways };
-    return this.#app('server').register(anonpassServer, options).ready();
+    const app = this.#app('server');
+    await app.register(anonpassServer, options).ready();
+    return app;
   }
 
   async #gateway(server: FastifyInstance | undefined): Promise<FastifyInstance | undefined> {
@@ -116,7 +118,9 @@ class Stack implements Running {
         ? async (): Promise<unknown> => (await server.inject(PATHS.descriptor)).json()
         : undefined;
     const options = { settings, store: this.store, registry: this.#registry, descriptor };
-    return this.#app('gateway').register(gateway, options).ready();
+    const app = this.#app('gateway');
+    await app.register(gateway, options).ready();
+    return app;
   }
 
   async #admin(withServer: boolean): Promise<FastifyInstance | undefined> {
@@ -125,8 +129,10 @@ class Stack implements Running {
     collectDefaultMetrics({ register: this.#registry });
     const options = { store: this.store, registry: this.#registry, token, isReady: () => !this.#closing };
     const app = this.#app('admin');
-    if (withServer) return app.register(anonpassAdmin, { ...options, ...serverOf(this.#config) }).ready();
-    return app.register(anonpassMonitoring, options).ready();
+    if (withServer) await app.register(anonpassAdmin, { ...options, ...serverOf(this.#config) });
+    else await app.register(anonpassMonitoring, options);
+    await app.ready();
+    return app;
   }
 
   async #listen(part: Part, appFor: (request: IncomingMessage) => FastifyInstance): Promise<void> {
