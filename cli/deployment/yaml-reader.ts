@@ -66,7 +66,7 @@ export class YamlReader {
     return this.#places.get(path.join('.')) ?? (path.length > 0 ? this.placeOf(path.slice(0, -1)) : '');
   }
 
-  read(text: string, file: string, path: Path = [], shapes = [CONFIG_SHAPE], depth = 0): unknown {
+  read(text: string, file: string, path: Path = [], shapes: Shape[] = [CONFIG_SHAPE], depth = 0): unknown {
     const lineCounter = new LineCounter();
     const placeOf = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
     if (depth === 0) this.#places.set('', `${file}:1`);
