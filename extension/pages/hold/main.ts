@@ -1,0 +1,68 @@
+/**
+ * The hold page stands in for a subscribed site until there is a session. It asks the background to log in,
+ * and shows how that goes; the background then takes the tab on.
+ */
+import { send, type RequestOf } from '../../messages.ts';
+import type { Problem, ServiceView } from '../../views.ts';
+import { h, show } from '../shared/dom.ts';
+import { keepFresh, startPage } from '../shared/page.ts';
+import { hostOf, t } from '../shared/text.ts';
+import { parkedScreen, problemScreen, waitingScreen, workingScreen, type Screen } from './screens.ts';
+
+/** The background may have been stopped halfway, which is no reason to trouble the reader. */
+const QUIET_RETRIES = 3;
+
+const url = location.hash.slice(1);
+const words = h('div', { class: 'stack', role: 'status' });
+const [figure, actions] = [h('div', { class: 'figure' }), h('div', { class: 'row' })];
+
+let service: ServiceView | undefined;
+let stage: 'new' | 'parked' | 'entering' | Problem = 'new';
+
+function screen(): Screen {
+  if (typeof stage === 'object') return problemScreen(stage, service, enter);
+  if (stage === 'parked') return parkedScreen(enter);
+  return service?.session.state === 'waiting'
+    ? waitingScreen(service.session.until, Date.now())
+    : workingScreen();
+}
+
+function draw(): void {
+  const next = screen();
+  document.title = t('holdWindow', next.title);
+  show(figure, next.figure);
+  show(words, h('h1', {}, next.title), ...next.text);
+  show(actions, ...next.actions);
+}
+
+async function enter(accept?: RequestOf<'enter'>['accept']): Promise<void> {
+  stage = 'entering';
+  draw();
+  const request = accept === undefined ? { url } : { url, accept };
+  let reply = await send('enter', request);
+  for (let i = 0; i < QUIET_RETRIES && !reply.ok && reply.problem.code === 'unexpected'; i++) {
+    reply = await send('enter', request);
+  }
+  if (reply.ok) return;
+  stage = reply.problem;
+  await refresh();
+}
+
+const refresh = keepFresh(async () => {
+  const reply = await send('hold', { url });
+  if (reply.ok) service = reply.value.service;
+  if (stage === 'new') {
+    if (reply.ok && reply.value.parked) stage = 'parked';
+    else void enter();
+  }
+  draw();
+});
+
+startPage(
+  t('extensionName'),
+  h('div', { class: 'card stack' }, figure, words, actions),
+  h('p', { class: 'hint' }, url !== '' && t('holdDestination', hostOf(url))),
+);
+setInterval(() => service?.session.state === 'waiting' && draw(), 250);
+// Another address in the same tab changes only the fragment, which loads nothing by itself.
+addEventListener('hashchange', () => location.reload());

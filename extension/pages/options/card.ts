@@ -1,0 +1,78 @@
+/** One subscription on the options page. */
+import type { Overview, ServiceView, SiteView } from '../../views.ts';
+import { h, show, uniqueId, type Child } from '../shared/dom.ts';
+import {
+  newIdentityForm,
+  permissionNotice,
+  sessionBadge,
+  sessionSummary,
+  subscriptionEnd,
+} from '../shared/service.ts';
+import { hostOf, t } from '../shared/text.ts';
+import { devicePanel, removalPanel } from './devices.ts';
+import { identityPanel, mirrorPanel, proxyPanel } from './settings.ts';
+
+export interface ServiceCard {
+  readonly element: HTMLElement;
+  update(service: ServiceView): void;
+  focus(): void;
+}
+
+function siteLink({ name, origin }: SiteView): HTMLElement {
+  return h('li', {}, h('a', { href: origin, target: '_blank' }, name || hostOf(origin)));
+}
+
+function fact(name: string, value: Child): Child[] {
+  return value ? [h('dt', {}, name), h('dd', {}, value)] : [];
+}
+
+function facts(service: ServiceView, now: number): Child[] {
+  const { sites, fingerprint, contact } = service;
+  return [
+    ...fact(t('factSites'), sites.length > 0 && h('ul', { class: 'sites' }, ...sites.map(siteLink))),
+    ...fact(t('factSubscription'), subscriptionEnd(service, now)),
+    ...fact(t('factFingerprint'), h('code', {}, fingerprint)),
+    ...fact(t('factContact'), contact),
+  ];
+}
+
+export function serviceCard(
+  first: ServiceView,
+  browser: Overview['browser'],
+  refresh: () => Promise<void>,
+): ServiceCard {
+  const { server } = first;
+  const name = h('h2', { id: uniqueId(), tabindex: -1 });
+  const badge = h('div', { role: 'status' });
+  const [permission, summary, list] = [h('div'), h('div'), h('dl')];
+  const panels = [
+    identityPanel(server),
+    mirrorPanel(server),
+    proxyPanel(server, browser),
+    devicePanel(server),
+    removalPanel(server, refresh),
+  ];
+  const element = h(
+    'section',
+    { class: 'card stack service' },
+    h('div', { class: 'row' }, h('div', {}, name, h('p', { class: 'hint' }, hostOf(server))), badge),
+    permission,
+    summary,
+    newIdentityForm(server, name.id),
+    list,
+    h('div', { class: 'panels' }, ...panels.map((panel) => panel.element)),
+  );
+  return {
+    element,
+    focus: () => name.focus(),
+    update(service) {
+      const now = Date.now();
+      show(name, service.name || hostOf(server));
+      show(badge, sessionBadge(service.session));
+      show(permission, !service.permitted && permissionNotice(service.patterns, refresh));
+      show(summary, sessionSummary(service.session, now));
+      show(list, ...facts(service, now));
+      for (const panel of panels) panel.update(service);
+    },
+  };
+}

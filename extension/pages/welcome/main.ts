@@ -1,0 +1,22 @@
+/** The page that opens once, when the extension is installed. */
+import { h } from '../shared/dom.ts';
+import { optionsAddress, startPage } from '../shared/page.ts';
+import { t } from '../shared/text.ts';
+
+const steps = (['subscribe', 'read', 'change'] as const).map((step) =>
+  h('li', { class: 'card' }, h('h2', {}, t(`step_${step}`)), h('p', {}, t(`stepText_${step}`))),
+);
+
+startPage(
+  t('welcomeWindow'),
+  h('h1', {}, t('welcomeTitle')),
+  h('p', { class: 'lead' }, t('welcomeLead')),
+  h(
+    'div',
+    { class: 'row' },
+    h('a', { class: 'button primary', href: optionsAddress() }, t('addTitle')),
+    h('p', { class: 'hint' }, t('welcomePin')),
+  ),
+  h('ol', {}, ...steps),
+  h('section', { class: 'stack' }, h('h2', {}, t('limitsTitle')), h('p', {}, t('limitsText'))),
+);
