@@ -15,21 +15,14 @@ export const FIREFOX_ID = '{e02f073f-c4c1-4518-9387-65bde4ba3e99}';
 const ICONS = Object.fromEntries([16, 32, 48, 128].map((size) => [size, `icons/${size}.png`]));
 const ANY_SITE = ['http://*/*', 'https://*/*'];
 
-const PERMISSIONS = [
-  'activeTab',
-  'alarms',
-  'browsingData',
-  'cookies',
-  'declarativeNetRequestWithHostAccess',
-  'storage',
-];
+const PERMISSIONS = ['activeTab', 'alarms', 'cookies', 'proxy', 'storage', 'webRequest'];
 
 const FOR_BROWSER = {
   chrome: {
     key: CHROME_KEY,
     minimum_chrome_version: '128',
     background: { service_worker: 'background.js', type: 'module' },
-    permissions: [...PERMISSIONS, 'offscreen', 'proxy'],
+    permissions: [...PERMISSIONS, 'browsingData', 'declarativeNetRequest', 'offscreen'],
     incognito: 'split',
     externally_connectable: { ids: [], matches: [] },
   },
@@ -42,7 +35,7 @@ const FOR_BROWSER = {
       },
     },
     background: { scripts: ['background.js'], type: 'module' },
-    permissions: [...PERMISSIONS, 'contextualIdentities', 'proxy', 'webRequest', 'webRequestBlocking'],
+    permissions: [...PERMISSIONS, 'contextualIdentities', 'tabHide', 'webRequestBlocking'],
   },
 };
 

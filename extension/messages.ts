@@ -1,6 +1,9 @@
-/** Every message that a page can send to the background, and the two calls that pages need. */
+/** Every message that a page can send to the background, and the calls that pages need. */
 import browser from 'webextension-polyfill';
 import type { HoldView, Offer, Overview, Problem, ServiceView, Settings, TabView } from './views.ts';
+
+/** The reader's answer to the problem `clock_skew` or `ordinary_cookies`. */
+export type Consent = 'clock' | 'cookies';
 
 export interface Messages {
   overview(request: object): Overview;
@@ -19,11 +22,8 @@ export interface Messages {
 
   /** For the hold page: `url` is all that follows the first `#` of its own address. */
   hold(request: { url: string }): HoldView;
-  /**
-   * Logs in, which may mean waiting for a seat, and then takes the sender's tab to `url`: the page itself
-   * never navigates. `accept` answers the problem `clock_wrong` or `ordinary_cookies`.
-   */
-  enter(request: { url: string; accept?: 'clock' | 'cookies' }): void;
+  /** Sent by `enter` below. Unless it answers `proceed`, the background has replaced the sender's tab. */
+  enter(request: { url: string; accept?: Consent | undefined; restored: boolean }): { proceed: boolean };
 
   /** The text of a backup file, for every service. */
   exportBackup(request: { passphrase: string }): string;
@@ -46,12 +46,21 @@ export async function send<Type extends MessageType>(
   type: Type,
   request: RequestOf<Type>,
 ): Promise<Reply<AnswerOf<Type>>> {
-  try {
-    const reply: Reply<AnswerOf<Type>> | undefined = await browser.runtime.sendMessage({ type, request });
-    return reply ?? { ok: false, problem: { code: 'unexpected', detail: 'The extension did not answer.' } };
-  } catch (error) {
-    return { ok: false, problem: { code: 'unexpected', detail: String(error) } };
+  const reply = await browser.runtime.sendMessage({ type, request }).catch(() => undefined);
+  const problem: Problem = { code: 'unexpected', message: 'The extension did not answer.' };
+  return (reply as Reply<AnswerOf<Type>> | undefined) ?? { ok: false, problem };
+}
+
+/** For the hold page: logs in, which may mean waiting for a seat, and goes on to `url`. */
+export async function enter(url: string, accept?: Consent): Promise<Reply<unknown>> {
+  // A reopened or duplicated tab brings along what a site kept in its history.
+  const [navigation] = performance.getEntriesByType('navigation') as PerformanceNavigationTiming[];
+  const reply = await send('enter', { url, accept, restored: navigation?.type !== 'navigate' });
+  if (reply.ok && reply.value.proceed) {
+    window.name = '';
+    location.replace(url);
   }
+  return reply;
 }
 
 export function onChange(listener: () => void): void {

@@ -1,38 +1,20 @@
 /** What the background tells pages. Times are unix milliseconds on this device's clock. No view holds a secret. */
+import type { ProblemCode as AgentProblemCode, ProblemReport } from './agent/problem.ts';
 
-export type ProblemCode =
-  // Subscribing
-  | 'bad_address'
-  | 'not_a_service'
-  | 'bad_code'
-  | 'already_registered'
+export type BrowserProblemCode =
   | 'hosts_taken' // Another subscription already covers one of the service's hosts.
-  // Reading
-  | 'not_subscribed'
   | 'needs_permission' // Ask for `ServiceView.patterns` from a click.
-  | 'unreachable'
-  | 'seat_taken' // Another device holds this credential's session.
-  | 'subscription_ended'
-  | 'not_started'
-  | 'revoked'
-  | 'clock_wrong' // `enter` with `accept: 'clock'` goes on.
-  | 'ordinary_cookies' // The reader has cookies of their own for the site. `accept: 'cookies'` sets them aside.
-  | 'untrusted' // Copies of the descriptor differ: the service may be telling readers apart.
-  | 'gateway_refuses'
-  | 'no_wasm'
+  | 'ordinary_cookies' // The reader has cookies of their own for the site: see `ServiceView.sharedCookies`.
+  | 'tabs_open' // A page of the last identity would not close.
   | 'private_window'
-  | 'proxy_unavailable' // Another extension or a policy controls the proxy settings.
-  // Settings and backups
+  | 'proxy_unavailable'
   | 'bad_setting'
-  | 'wrong_passphrase'
-  | 'damaged_backup'
-  | 'no_spare_seat'
   | 'unexpected';
 
-export interface Problem {
+export type ProblemCode = AgentProblemCode | BrowserProblemCode;
+
+export interface Problem extends Omit<ProblemReport, 'code'> {
   readonly code: ProblemCode;
-  /** The cause, in English. It may quote a server, so show it as text. */
-  readonly detail: string;
 }
 
 export type IdentityPolicy =
@@ -68,7 +50,7 @@ export interface Offer {
   /** The server's origin, which names the service in every message. */
   readonly server: string;
   readonly name: string;
-  readonly contact?: string;
+  readonly contact?: string | undefined;
   readonly sites: readonly SiteView[];
   /** The host permissions that the service needs. */
   readonly patterns: string[];
@@ -82,6 +64,11 @@ export interface ServiceView extends Offer {
   readonly endsAt: number;
   /** How many of the subscription's seats this device uses, and how many there are. */
   readonly seats: { readonly mine: number; readonly total: number };
+  /**
+   * Present while each identity clears every cookie of `domain` and its subdomains, as Chromium must unless it
+   * may see them. With `patterns` granted, the reader's own cookies are kept, and this is absent.
+   */
+  readonly sharedCookies?: { readonly domain: string; readonly patterns: string[] } | undefined;
   readonly settings: Settings;
   readonly session: SessionView;
 }
@@ -99,8 +86,8 @@ export type TabView =
   | { readonly kind: 'service'; readonly service: ServiceView; readonly anonymous: boolean }
   /** The original of a site that the service proxies; `address` is this page through the gateway. */
   | { readonly kind: 'original'; readonly service: ServiceView; readonly address: string }
-  /** A site that asks for Anon-Pass, of a service that the reader has not subscribed to. */
-  | { readonly kind: 'unsubscribed'; readonly server: string };
+  /** A service's subscription link. */
+  | { readonly kind: 'unsubscribed'; readonly server: string; readonly code?: string };
 
 export interface HoldView {
   readonly service: ServiceView;
