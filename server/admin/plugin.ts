@@ -1,0 +1,60 @@
+/** The admin API, with monitoring and the status page. It belongs on a listener that readers cannot reach. */
+import swagger from '@fastify/swagger';
+import type { FastifyInstance } from 'fastify';
+import {
+  jsonSchemaTransform,
+  serializerCompiler,
+  validatorCompiler,
+  type ZodTypeProvider,
+} from 'fastify-type-provider-zod';
+import { AnonPassError } from '../../protocol/errors.ts';
+import { openBase, type Base } from '../base.ts';
+import { answerByProtocol } from '../http.ts';
+import { KeyReport, reportKeys } from '../keys/report.ts';
+import { anonpassMonitoring, requireToken } from '../monitoring/plugin.ts';
+import { addStatus } from '../monitoring/status.ts';
+import type { AdminOptions } from '../options.ts';
+import { Refused, type AdminApi } from './api.ts';
+import { addSubscriptionRoutes } from './subscription-routes.ts';
+
+function addRoutes(api: AdminApi, base: Base): void {
+  addSubscriptionRoutes(api, base);
+  const schema = {
+    operationId: 'listKeys',
+    summary: 'List the keys, and how many hold each',
+    response: { 200: KeyReport, default: Refused },
+  };
+  api.get('/v1/keys', { schema }, () => reportKeys(base));
+}
+
+async function adminApi(app: FastifyInstance, base: Base, token: string): Promise<void> {
+  await app.register(swagger, {
+    transform: jsonSchemaTransform,
+    openapi: {
+      openapi: '3.1.0',
+      info: { title: 'Anon-Pass admin API', version: '1' },
+      components: { securitySchemes: { adminToken: { type: 'http', scheme: 'bearer' } } },
+      security: [{ adminToken: [] }],
+    },
+  });
+  app.setValidatorCompiler(validatorCompiler);
+  app.setSerializerCompiler(serializerCompiler);
+  app.setSchemaErrorFormatter(
+    ([first], part) =>
+      new AnonPassError('malformed', `${part}${first?.instancePath.replace(/\/$/, '')}: ${first?.message}`),
+  );
+  app.addHook('onRequest', requireToken(token));
+  addRoutes(app.withTypeProvider<ZodTypeProvider>(), base);
+  app.get('/openapi.json', { schema: { hide: true } }, async () => app.swagger());
+}
+
+export async function anonpassAdmin(app: FastifyInstance, options: AdminOptions): Promise<void> {
+  const base = await openBase(options);
+  const { store, registry, token, isReady } = options;
+  await app.register(anonpassMonitoring, { store, registry, token, isReady });
+  await app.register(async (scope) => {
+    answerByProtocol(scope, base.clock);
+    addStatus(scope, base, options);
+    await scope.register((api) => adminApi(api, base, token));
+  });
+}

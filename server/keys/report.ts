@@ -1,0 +1,67 @@
+/** The keys as an operator sees them, each with the size of the crowd that its holders hide in. */
+import * as z from 'zod';
+import { periodEndMs, periodStartMs, type Period } from '../../protocol/epochs.ts';
+import type { Base } from '../base.ts';
+import { decodeRecord } from '../records.ts';
+import { DAY_MS } from '../subscriptions/subscription.ts';
+import { EMPTY_RING, RING_KEY, type Ring } from './ring.ts';
+
+const KeyState = z.enum(['next', 'current', 'past']);
+type KeyState = z.infer<typeof KeyState>;
+
+export const KeyReport = z.object({
+  periodKeys: z.array(
+    z.object({
+      keyId: z.string(),
+      series: z.string(),
+      state: KeyState,
+      from: z.iso.datetime(),
+      until: z.iso.datetime(),
+      epochSeconds: z.int(),
+      seats: z.int(),
+      holders: z.int(),
+    }),
+  ),
+  ticketKeys: z.array(z.object({ kid: z.string(), state: KeyState, from: z.iso.datetime() })),
+});
+export type KeyReport = z.infer<typeof KeyReport>;
+
+const holdersKey = (keyId: string): string => `server:holders1:${keyId}`;
+
+/** How long to keep a record about a key: a day past its period, whatever the clocks say. */
+export function keyRecordTtlMs(period: Period, nowMs: number): number {
+  return Math.max(periodEndMs(period) - nowMs, 0) + DAY_MS;
+}
+
+export async function countHolder(
+  { store, clock }: Base,
+  key: Period & { readonly keyId: string },
+): Promise<void> {
+  await store.increment(holdersKey(key.keyId), 1, keyRecordTtlMs(key, clock()));
+}
+
+export async function reportKeys({ store, clock }: Base): Promise<KeyReport> {
+  const text = await store.get(RING_KEY);
+  const ring = text === undefined ? EMPTY_RING : decodeRecord<Ring>(text);
+  const holders = await Promise.all(ring.periodKeys.map((key) => store.get(holdersKey(key.keyId))));
+  const nowMs = clock();
+  const state = (fromMs: number, untilMs: number): KeyState =>
+    nowMs < fromMs ? 'next' : nowMs < untilMs ? 'current' : 'past';
+  return {
+    periodKeys: ring.periodKeys.map((key, i) => ({
+      keyId: key.keyId,
+      series: key.series,
+      state: state(periodStartMs(key), periodEndMs(key)),
+      from: new Date(periodStartMs(key)).toISOString(),
+      until: new Date(periodEndMs(key)).toISOString(),
+      epochSeconds: key.epochSeconds,
+      seats: key.seats,
+      holders: Number(holders[i] ?? 0),
+    })),
+    ticketKeys: ring.ticketKeys.map(({ jwk, signsFrom }, i, all) => ({
+      kid: jwk.kid,
+      state: state(signsFrom, all[i + 1]?.signsFrom ?? Infinity),
+      from: new Date(signsFrom).toISOString(),
+    })),
+  };
+}

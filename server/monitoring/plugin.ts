@@ -1,0 +1,46 @@
+/** Health, readiness and metrics. They suit any Anon-Pass process, a gateway alone included. */
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { AnonPassError } from '../../protocol/errors.ts';
+import { answerByProtocol, bearerOf, isToken } from '../http.ts';
+import type { MonitoringOptions } from '../options.ts';
+import { AdminToken } from '../settings.ts';
+
+type Guard = (request: FastifyRequest, reply: FastifyReply) => Promise<void>;
+
+function basicPasswordOf(request: FastifyRequest): string {
+  const encoded = /^basic +(.*)$/i.exec(request.headers.authorization ?? '')?.[1] ?? '';
+  return Buffer.from(encoded, 'base64')
+    .toString()
+    .replace(/^[^:]*:/, '');
+}
+
+/** A browser resends Basic credentials by itself, for any site that asks, so they must never guard a change. */
+export function requireToken(token: string, scheme: 'Bearer' | 'Basic' = 'Bearer'): Guard {
+  if (!AdminToken.safeParse(token).success) {
+    throw new TypeError('The admin token must be 16 or more printable characters, without spaces.');
+  }
+  return async (request, reply) => {
+    if (isToken(bearerOf(request), token) || (scheme === 'Basic' && isToken(basicPasswordOf(request), token)))
+      return;
+    void reply.header('www-authenticate', `${scheme} realm="Anon-Pass admin"`);
+    throw new AnonPassError('unauthorized', 'This needs the admin token.');
+  };
+}
+
+export async function anonpassMonitoring(app: FastifyInstance, options: MonitoringOptions): Promise<void> {
+  const { store, registry, token, isReady = () => true } = options;
+  const hidden = { hide: true };
+  answerByProtocol(app, Date.now);
+
+  app.get('/healthz', { schema: hidden }, async () => ({ status: 'ok' }));
+
+  app.get('/readyz', { schema: hidden }, async () => {
+    if (!isReady()) throw new AnonPassError('unavailable', 'The process is starting or stopping.');
+    await store.time();
+    return { status: 'ok' };
+  });
+
+  app.get('/metrics', { schema: hidden, onRequest: requireToken(token) }, async (_request, reply) =>
+    reply.type(registry.contentType).send(await registry.metrics()),
+  );
+}

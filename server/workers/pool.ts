@@ -1,0 +1,86 @@
+/** Runs the curve arithmetic in worker threads, so that the main thread only ever does I/O. */
+import { createRequire } from 'node:module';
+import { availableParallelism } from 'node:os';
+import { Piscina } from 'piscina';
+import { AnonPassError, isErrorCode } from '../../protocol/errors.ts';
+import type { Outcome, Task } from './thread.ts';
+import { JobQueue, type Priority } from './queue.ts';
+
+const MAX_WAIT_MS = 3000;
+/** With a second job at hand, a thread does not idle while the main thread answers the first. */
+const JOBS_PER_THREAD = 2;
+
+/** A module whose exported functions run in a worker. What they take and return is copied between threads. */
+export interface JobModule<Jobs> {
+  readonly path: string;
+  /** Never set: it carries the module's type. */
+  readonly jobs?: Jobs;
+}
+
+/** `specifier` names compiled code, as in `#built/server/workers/proofs.js`. */
+export function jobModule<Jobs>(specifier: string): JobModule<Jobs> {
+  return { path: createRequire(import.meta.url).resolve(specifier) };
+}
+
+type Input<Job> = Job extends (input: infer I) => unknown ? I : never;
+type Output<Job> = Job extends (input: never) => infer O ? Awaited<O> : never;
+
+export interface PoolSettings {
+  readonly workers?: number | undefined;
+  readonly queuePerWorker: number;
+}
+
+export class WorkerPool {
+  readonly size: number;
+  readonly #threads: Piscina<Task, Outcome>;
+  readonly #queue: JobQueue;
+  readonly #onFault: (cause: unknown) => void;
+
+  /** `onFault` hears of a thread that crashed. The thread is replaced, and its jobs are refused as `unavailable`. */
+  constructor(
+    { workers = availableParallelism(), queuePerWorker }: PoolSettings,
+    onFault: (cause: unknown) => void,
+  ) {
+    this.size = workers;
+    this.#onFault = onFault;
+    this.#queue = new JobQueue({
+      running: workers * JOBS_PER_THREAD,
+      runningSlow: Math.max(1, Math.floor(workers / 2)),
+      waiting: workers * queuePerWorker,
+      waitMs: MAX_WAIT_MS,
+    });
+    this.#threads = new Piscina({
+      filename: jobModule('#built/server/workers/thread.js').path,
+      minThreads: workers,
+      maxThreads: workers,
+      concurrentTasksPerWorker: JOBS_PER_THREAD,
+      recordTiming: false,
+    });
+    this.#threads.on('error', onFault);
+  }
+
+  get waiting(): number {
+    return this.#queue.waiting;
+  }
+
+  /** Throws the job's own refusal, or `unavailable` if it was shed or its thread crashed. */
+  async run<Jobs, Name extends keyof Jobs & string>(
+    priority: Priority,
+    module: JobModule<Jobs>,
+    name: Name,
+    input: Input<Jobs[Name]>,
+  ): Promise<Output<Jobs[Name]>> {
+    const outcome = await this.#queue.run(priority, () =>
+      this.#threads.run({ path: module.path, name, input }).catch((cause: unknown) => {
+        this.#onFault(cause);
+        throw new AnonPassError('unavailable', 'The server could not check the request. Try again.');
+      }),
+    );
+    if ('value' in outcome) return outcome.value as Output<Jobs[Name]>;
+    throw new AnonPassError(isErrorCode(outcome.code) ? outcome.code : 'malformed', outcome.message);
+  }
+
+  close(): Promise<void> {
+    return this.#threads.destroy();
+  }
+}
