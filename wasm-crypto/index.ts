@@ -1,0 +1,24 @@
+/**
+ * The cryptography of Anon-Pass: bytes in, bytes out, with no I/O and no clock.
+ * Await `initCrypto()` once; everything else is synchronous. Refusals are `CryptoError`s.
+ *
+ *     client                                   server
+ *                                              generateKey, decodeSecretKey
+ *     decodePublicKey, startRegistration  ──▶  readRegistration, issueCredential
+ *     finishRegistration                  ◀──
+ *     newSession, createLogin             ──▶  readLogin, verifyLogin
+ *     createReup                          ──▶  readReup, verifyReup
+ */
+export { checkCredential, decodeCredential, type Credential } from './credential.ts';
+export { initCrypto } from './curve.ts';
+export { CryptoError } from './errors.ts';
+export { bindingOf, newSession, type SessionClaim, type SessionRequest, type ShownToken } from './header.ts';
+export { isSubscriptionKey, KEY_KIND, readKeyInfo } from './key-info.ts';
+export type { KeyInfo, KeyKind, KeyParameters } from './key-info.ts';
+export { decodePublicKey, decodeSecretKey, generateKey } from './keys.ts';
+export type { KeyPair, PublicKey, SecretKey } from './keys.ts';
+export { createLogin, prepareLogin, readLogin, verifyLogin, type PreparedLogin } from './login.ts';
+export type { Random } from './random.ts';
+export { finishRegistration, issueCredential, readRegistration, startRegistration } from './register.ts';
+export type { Clearance, PendingRegistration, RegistrationRequest } from './register.ts';
+export { createReup, readReup, verifyReup } from './reup.ts';
