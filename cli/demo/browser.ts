@@ -3,6 +3,8 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { PAGES } from '../../extension/addresses.ts';
+import { CHROME_ID } from '../../extension/manifest.ts';
 import { locateProgram } from '../programs.ts';
 
 export const EXTENSION_FOLDER = fileURLToPath(new URL('../../extension/chrome', import.meta.url));
@@ -16,8 +18,12 @@ function hasDisplay(): boolean {
   return process.platform === 'linux' ? !!(DISPLAY || WAYLAND_DISPLAY) : !SSH_CONNECTION;
 }
 
-/** Undefined if no browser could be opened. */
-export async function openBrowser(profileFolder: string, url: string): Promise<ChildProcess | undefined> {
+/** Shows the options page, filled in. Undefined if no browser could be opened. */
+export async function openBrowser(
+  profileFolder: string,
+  server: string,
+  code = '',
+): Promise<ChildProcess | undefined> {
   const chromium = locateProgram('chromium');
   if (chromium === undefined || !hasDisplay()) return undefined;
   const flags = [
@@ -31,6 +37,7 @@ export async function openBrowser(profileFolder: string, url: string): Promise<C
     // Chromium does not start as root otherwise.
     ...(process.getuid?.() === 0 ? ['--no-sandbox'] : []),
   ];
+  const url = `chrome-extension://${CHROME_ID}/${PAGES.options}#${new URLSearchParams({ server, code })}`;
   const browser = spawn(chromium, [...flags, url], { stdio: 'ignore' });
   const ended = once(browser, 'exit').catch(() => undefined);
   return Promise.race([ended.then(() => undefined), sleep(START_MS, browser)]);

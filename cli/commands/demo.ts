@@ -1,0 +1,36 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import type { DemoFlags } from '../demo/flags.ts';
+
+function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    const value = /^\s*\d+\s*$/.test(text) ? Number(text) : NaN;
+    if (value >= least && value <= most) return value;
+    throw new InvalidArgumentError(`Expected a whole number from ${least} to ${most}.`);
+  };
+}
+
+function siteAddress(text: string): URL {
+  const url = /^\s*https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+  if (url && !url.username && !url.password) return url;
+  throw new InvalidArgumentError('Expected an address such as https://news.example, with no user name.');
+}
+
+export function addCommands(program: Command): void {
+  program
+    .command('demo')
+    .description('run a server, a gateway and sample paywalled sites on this machine')
+    .option(
+      '--port <n>',
+      "the server's port, with the gateway on the next; 0 takes free ones",
+      wholeNumber(0, 65_534),
+      8400,
+    )
+    .option('--epoch-seconds <n>', 'the length of an epoch', wholeNumber(2, 86_400), 15)
+    .option('--seats <n>', 'sessions at once for each subscription', wholeNumber(1, 255), 3)
+    .option('--codes <n>', 'subscription codes to make', wholeNumber(0, 100_000), 3)
+    .option('--upstream <url>', "proxy this site in the sample news site's place", siteAddress)
+    .option('--data <folder>', 'keep keys and subscriptions here (default: a temporary folder)')
+    .option('--redis <url>', 'keep the token table and subscriptions in Redis')
+    .option('--json', 'open no browser, and print one line of JSON when ready')
+    .action(async (flags: DemoFlags) => (await import('../demo/run.ts')).runDemo(flags));
+}

@@ -1,0 +1,48 @@
+/** Starts the sample sites on loopback, and gives the gateway's settings for them. */
+import { randomUUID } from 'node:crypto';
+import type { FastifyInstance } from 'fastify';
+import type { GatewaySettingsInput } from '../../gateway/settings.ts';
+import { LANTERN, LANTERN_KEY_HEADER, lanternSite } from './news/lantern.ts';
+import { LEDGER, ledgerSite } from './news/ledger.ts';
+
+type SiteSettings = NonNullable<GatewaySettingsInput['sites']>[number];
+
+export interface SampleSites {
+  readonly settings: SiteSettings[];
+  /** A protected page of the site whose label is `news`. */
+  readonly articlePath: string;
+  close(): Promise<void>;
+}
+
+export async function startSampleSites(upstream: URL | undefined): Promise<SampleSites> {
+  const apps: FastifyInstance[] = [];
+  const listen = (app: FastifyInstance): Promise<string> => {
+    apps.push(app);
+    return app.listen({ host: '127.0.0.1', port: 0 });
+  };
+
+  const partnerKey = randomUUID();
+  const news: SiteSettings = upstream
+    ? { name: upstream.host, label: 'news', url: upstream.href }
+    : {
+        name: LANTERN.title,
+        label: 'news',
+        url: await listen(lanternSite(partnerKey)),
+        signIn: { by: 'header', name: LANTERN_KEY_HEADER, value: partnerKey },
+      };
+
+  const accounts = ['library-1', 'library-2'].map((username) => ({ username, password: randomUUID() }));
+  const ledger: SiteSettings = {
+    name: LEDGER.title,
+    label: 'ledger',
+    url: await listen(ledgerSite(accounts)),
+    signIn: { by: 'accounts', form: { url: '/sign-in' }, accounts },
+    blockedPaths: ['/sign-out'],
+  };
+
+  return {
+    settings: [news, ledger],
+    articlePath: upstream ? '/' : `/articles/${LANTERN.stories[0]!.slug}`,
+    close: async () => void (await Promise.all(apps.map((app) => app.close()))),
+  };
+}

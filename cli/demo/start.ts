@@ -1,0 +1,82 @@
+/** The demo is an ordinary deployment whose configuration comes from flags. */
+import { createHash, randomBytes } from 'node:crypto';
+import { PATHS } from '../../protocol/http.ts';
+import { openSubscriptions } from '../../server/subscriptions/subscriptions.ts';
+import type { Config } from '../deployment/config.ts';
+import { prepareDemo } from '../deployment/folder.ts';
+import { serverOf } from '../deployment/open.ts';
+import { serve } from '../deployment/serve.ts';
+import { freePorts } from '../free-port.ts';
+import type { DemoFlags } from './flags.ts';
+import type { SampleSites } from './sites.ts';
+
+/** The line that `--json` prints. */
+export interface DemoAddresses {
+  readonly server: string;
+  readonly gateway: string;
+  readonly article: string;
+  readonly codes: string[];
+  readonly turnstile: { readonly url: string; readonly token: string };
+}
+
+export interface Demo {
+  readonly addresses: DemoAddresses;
+  close(): Promise<void>;
+}
+
+/** Something that every demo of one folder agrees on, and no other. */
+function derived(config: Config, purpose: string): string {
+  return createHash('sha256')
+    .update(`anonpass/demo/${purpose}`)
+    .update(serverOf(config).masterSecret)
+    .digest('hex');
+}
+
+export async function startDemo(folder: string, flags: DemoFlags, sites: SampleSites): Promise<Demo> {
+  const [serverPort, gatewayPort] = flags.port === 0 ? await freePorts(2) : [flags.port, flags.port + 1];
+  const server = new URL(`http://auth.anonpass.localhost:${serverPort}`).origin;
+  const gateway = new URL(`http://gateway.anonpass.localhost:${gatewayPort}`).origin;
+
+  const configure = (gateToken: string, prefix?: string): Config =>
+    prepareDemo(folder, {
+      server: {
+        origin: server,
+        name: 'Anon-Pass demo',
+        epochSeconds: flags.epochSeconds,
+        seats: flags.seats,
+        period: 'year',
+        turnstile: { epochs: 3, gates: [{ name: 'Demo gate', token: gateToken }] },
+      },
+      gateway: { origin: gateway, server, sites: sites.settings },
+      listen: {
+        server: { port: serverPort },
+        gateway: { port: gatewayPort },
+        admin: { port: 0 },
+        drainSeconds: 0,
+      },
+      store: { redis: flags.redis, prefix },
+      log: 'warn',
+    });
+  // The folder's keys exist only after the first call. The prefix keeps other folders' demos on one Redis apart.
+  const draft = configure(randomBytes(16).toString('hex'));
+  const token = derived(draft, 'gate').slice(0, 32);
+  const config = configure(token, `anonpass-demo-${derived(draft, 'store').slice(0, 12)}:`);
+
+  const running = await serve(folder, config);
+  try {
+    const subscriptions = await openSubscriptions({ ...serverOf(config), store: running.store });
+    const codes: string[] = [];
+    while (codes.length < flags.codes) {
+      const batch = Array.from({ length: Math.min(200, flags.codes - codes.length) }, () =>
+        subscriptions.create(),
+      );
+      codes.push(...(await Promise.all(batch)).map(({ code }) => code));
+    }
+    const article = gateway.replace('//', '//news.') + sites.articlePath;
+    const turnstile = { url: server + PATHS.turnstile, token };
+    return { addresses: { server, gateway, article, codes, turnstile }, close: () => running.close() };
+  } catch (error) {
+    await running.close();
+    throw error;
+  }
+}
