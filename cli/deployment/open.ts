@@ -14,15 +14,32 @@ export interface Service {
   readonly settings: ServerSettings;
 }
 
+/** Present while a restore is unfinished. It holds the backup's id. */
+export const RESTORING_KEY = 'deployment:restoring';
+
+interface OpenOptions {
+  readonly onFailure?: FailureListener;
+  /** Accept a store whose restore is unfinished. */
+  readonly toRestore?: boolean;
+}
+
 export async function openStore(
   folder: string,
   settings: StoreSettings,
-  onFailure?: FailureListener,
+  { onFailure, toRestore = false }: OpenOptions = {},
 ): Promise<Store> {
   const options = { ...settings, timeoutMs: settings.timeoutSeconds * 1000, onFailure };
-  if (settings.redis !== undefined)
-    return (await import('../stores/redis.ts')).openRedisStore(settings.redis, options);
-  return (await import('../stores/embedded.ts')).openEmbeddedStore(join(folder, 'store'), options);
+  const store =
+    settings.redis === undefined
+      ? await (await import('../stores/embedded.ts')).openEmbeddedStore(join(folder, 'store'), options)
+      : await (await import('../stores/redis.ts')).openRedisStore(settings.redis, options);
+  try {
+    if (toRestore || (await store.get(RESTORING_KEY)) === undefined) return store;
+    throw new Failure('A restore into this store did not finish. Run the same "anonpass restore" again.');
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
 }
 
 export function serverOf({ server, keys }: Config): Omit<Service, 'store'> {
@@ -32,18 +49,28 @@ export function serverOf({ server, keys }: Config): Omit<Service, 'store'> {
   return { settings: server, masterSecret: Buffer.from(keys.master, 'base64') };
 }
 
-/** Runs a command's `work` on the server in `folder`, whether or not that is serving, and closes the store. */
-export async function withService<T>(folder: string, work: (service: Service) => Promise<T>): Promise<T> {
-  const { config } = loadConfig(folder, 'command');
-  const server = serverOf(config);
-  let lastFailure: string | undefined;
-  const store = await openStore(folder, config.store, (reason) => (lastFailure = reason));
+/** Opens the store for a command's `work`, and closes it. If the store fails, the command's user hears why. */
+export async function withStore<T>(
+  folder: string,
+  settings: StoreSettings,
+  work: (store: Store) => Promise<T>,
+  { toRestore }: Pick<OpenOptions, 'toRestore'> = {},
+): Promise<T> {
+  let reason: string | undefined;
+  const store = await openStore(folder, settings, { toRestore, onFailure: (latest) => (reason = latest) });
   try {
-    return await work({ ...server, store });
+    return await work(store);
   } catch (error) {
-    if (lastFailure !== undefined) console.error(`anonpass: The store failed: ${lastFailure}`);
+    if (reason !== undefined) console.error(`anonpass: The store failed: ${reason}`);
     throw error;
   } finally {
     await store.close();
   }
+}
+
+/** Runs a command's `work` on the server in `folder`, whether or not that is serving. */
+export async function withService<T>(folder: string, work: (service: Service) => Promise<T>): Promise<T> {
+  const { config } = loadConfig(folder, 'command');
+  const server = serverOf(config);
+  return withStore(folder, config.store, (store) => work({ ...server, store }));
 }

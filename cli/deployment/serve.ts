@@ -43,7 +43,11 @@ export async function serve(folder: string, config: Config, role: Role = 'all'):
     );
   }
   const log = createLog(config.log);
-  const stack = new Stack(config, await openStore(folder, config.store, storeFailureLog(log)), log);
+  const stack = new Stack(
+    config,
+    await openStore(folder, config.store, { onFailure: storeFailureLog(log) }),
+    log,
+  );
   try {
     await stack.start(role);
   } catch (error) {

@@ -133,6 +133,15 @@ describe.each(Object.entries(BACKENDS))('%s', (_name, start) => {
     expect(new Set(await race((on) => on.increment('raced', 1))).size).toBe(60);
   });
 
+  test('answers each of many durable commits for itself', async () => {
+    await race((on, i) => on.commit({ put: i % 3 ? [] : [{ key: `many${i}`, value: 'old' }] }));
+    const applied = await race((on, i) => {
+      const key = `many${i}`;
+      return on.commit({ expect: [{ key, value: undefined }], put: [{ key, value: 'new' }], durable: true });
+    });
+    expect(applied).toEqual(applied.map((_, i) => i % 3 !== 0));
+  });
+
   test('scans every group once, and takes the prefix literally', async () => {
     const keys = Array.from({ length: 2500 }, (_, index) => `s[*]?\\{${index % 25}}${index}`);
     for (let group = 0; group < 25; group++) {

@@ -2,7 +2,7 @@
 import type { Change, Claim, Entry, Store } from '../../protocol/store.ts';
 import { describeAddress, parseRedisAddress } from './redis-address.ts';
 import { connect, primariesOf, type Client } from './redis-client.ts';
-import { SCRIPTS } from './redis-scripts.ts';
+import { ReplicatedCommits } from './redis-replicated.ts';
 import {
   checkFormat,
   checkKeys,
@@ -35,14 +35,19 @@ export async function openRedisStore(url: string, options: RedisStoreOptions = {
   const { prefix = DEFAULT_PREFIX, replicas = 0, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
   if (/[{}]/.test(prefix)) throw new RangeError('A Redis prefix cannot have braces.');
   const address = parseRedisAddress(url);
-  const settings = { ...options, prefix, replicas, timeoutMs };
+  const settings = { ...options, prefix, timeoutMs };
   const client = await connect(address, settings);
   try {
     const format = await client.get(`${prefix}format`);
     if (format === null) await client.set(`${prefix}format`, FORMAT, 'NX');
     checkFormat(format ?? FORMAT, 'Its data');
-    // WAIT holds up its connection, so it gets one that logins do not use.
-    return new RedisStore(client, replicas > 0 ? await connect(address, settings) : undefined, settings);
+    if (replicas === 0) return new RedisStore(client, undefined, settings);
+    const second = await connect(address, settings);
+    return new RedisStore(
+      client,
+      new ReplicatedCommits(second, replicas, Math.ceil(timeoutMs / 2)),
+      settings,
+    );
   } catch (error) {
     client.disconnect();
     // oxlint-disable-next-line preserve-caught-error -- a Redis error carries its command's arguments
@@ -50,17 +55,17 @@ export async function openRedisStore(url: string, options: RedisStoreOptions = {
   }
 }
 
-type Settings = RedisStoreOptions & { prefix: string; replicas: number; timeoutMs: number };
+type Settings = RedisStoreOptions & { prefix: string; timeoutMs: number };
 
 class RedisStore implements Store {
   readonly #client: Client;
-  readonly #waiter: Client | undefined;
+  readonly #replicated: ReplicatedCommits | undefined;
   readonly #settings: Settings;
   readonly #prefix: string;
 
-  constructor(client: Client, waiter: Client | undefined, settings: Settings) {
+  constructor(client: Client, replicated: ReplicatedCommits | undefined, settings: Settings) {
     this.#client = client;
-    this.#waiter = waiter;
+    this.#replicated = replicated;
     this.#settings = settings;
     this.#prefix = `${settings.prefix}e:`;
   }
@@ -86,26 +91,9 @@ class RedisStore implements Store {
       ...expect.map(({ value }) => (value === undefined ? '' : `=${value}`)),
       ...put.flatMap(({ value, ttlMs }) => [value, lifetime(ttlMs)]),
     ];
-    if (change.durable && this.#waiter) {
-      return this.#call((waiter) => this.#commitAndWait(waiter, keys.length, input), this.#waiter);
-    }
+    const replicated = change.durable ? this.#replicated : undefined;
+    if (replicated) return this.#call(() => replicated.commit(keys.length, input), replicated.client);
     return (await this.#call((client) => client.anonpassCommit(keys.length, input))) === 1;
-  }
-
-  /** WAIT speaks for the writes of its own connection, and a pipeline keeps both commands on one. */
-  async #commitAndWait(waiter: Client, keyCount: number, input: (string | number)[]): Promise<boolean> {
-    const { replicas, timeoutMs } = this.#settings;
-    const answers = await waiter
-      .pipeline()
-      .eval(SCRIPTS.anonpassCommit.lua, keyCount, input.map(String))
-      .wait(replicas, Math.ceil(timeoutMs / 2))
-      .exec();
-    const [applied, copies] = (answers ?? []).map(([error, answer]) => {
-      if (error) throw error;
-      return Number(answer);
-    });
-    if ((copies ?? 0) < replicas) throw new Error(`${copies} of ${replicas} replicas confirmed a write`);
-    return applied === 1;
   }
 
   async claim(claim: Claim): Promise<'claimed' | 'taken' | 'not_held'> {
@@ -150,7 +138,7 @@ class RedisStore implements Store {
 
   async close(): Promise<void> {
     this.#client.disconnect();
-    this.#waiter?.disconnect();
+    this.#replicated?.client.disconnect();
   }
 
   #named(keys: readonly string[]): string[] {

@@ -1,0 +1,93 @@
+/**
+ * A backup is gzipped lines of JSON: a header, one line for each entry of the store, and a count.
+ * It holds no master secret, only a hash by which `restore` knows whether it has the right one.
+ */
+import { createReadStream } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { pipeline } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import * as z from 'zod';
+import type { Store } from '../../protocol/store.ts';
+import { EXIT, Failure } from '../failure.ts';
+
+const FORMAT = 'anonpass-backup';
+const VERSION = 1;
+
+const Header = z.object({
+  format: z.literal(FORMAT),
+  version: z.int(),
+  id: z.string(),
+  master: z.string().nullable(),
+});
+export type Header = z.infer<typeof Header>;
+
+/** Expiry is absolute here, so that time in a drawer counts. */
+const Saved = z.strictObject({ key: z.string(), value: z.string(), expiresAt: z.number().optional() });
+export type Saved = z.infer<typeof Saved>;
+
+const Count = z.strictObject({ entries: z.int() });
+
+const CHUNK_CHARACTERS = 64 * 1024;
+
+export async function* backupText(
+  store: Store,
+  about: Pick<Header, 'id' | 'master'>,
+  counted: (entries: number) => void,
+): AsyncIterable<string> {
+  let chunk = `${JSON.stringify({ format: FORMAT, version: VERSION, ...about, createdAt: new Date() })}\n`;
+  let entries = 0;
+  for await (const { key, value, ttlMs } of store.scan('')) {
+    chunk += `${JSON.stringify({ key, value, expiresAt: ttlMs === undefined ? undefined : Date.now() + ttlMs })}\n`;
+    entries++;
+    if (chunk.length < CHUNK_CHARACTERS) continue;
+    yield chunk;
+    chunk = '';
+  }
+  yield `${chunk}${JSON.stringify({ entries })}\n`;
+  counted(entries);
+}
+
+async function* jsonLines(file: string): AsyncIterable<unknown> {
+  // An error in either stream reaches the loop below.
+  const input = pipeline(createReadStream(file), createGunzip(), () => {});
+  try {
+    for await (const line of createInterface({ input })) yield JSON.parse(line);
+  } catch (error) {
+    const { syscall, message } = error as NodeJS.ErrnoException;
+    throw syscall ? new Failure(`Cannot read the backup: ${message}`, EXIT.usage) : damaged(file);
+  } finally {
+    input.destroy();
+  }
+}
+
+function damaged(file: string): Failure {
+  return new Failure(`${file} is damaged or cut short, or "anonpass backup" did not write it.`, EXIT.usage);
+}
+
+/** Hands each entry to `take`. It knows that the file is whole only at the end, where it returns the header. */
+export async function readBackup(file: string, take?: (entry: Saved) => Promise<void>): Promise<Header> {
+  let header: Header | undefined;
+  let entries = 0;
+  let stated: number | undefined;
+  for await (const line of jsonLines(file)) {
+    if (header === undefined) {
+      header = Header.safeParse(line).data;
+      if (header === undefined) throw damaged(file);
+      if (header.version === VERSION) continue;
+      throw new Failure(
+        `${file} is in format ${header.version}; this release reads format ${VERSION}.`,
+        EXIT.usage,
+      );
+    }
+    if (stated !== undefined) throw damaged(file);
+    const entry = Saved.safeParse(line).data;
+    if (entry) {
+      entries++;
+      await take?.(entry);
+    } else {
+      stated = Count.safeParse(line).data?.entries ?? -1;
+    }
+  }
+  if (header === undefined || stated !== entries) throw damaged(file);
+  return header;
+}
