@@ -23,6 +23,10 @@ export class SiteDirectory<Site extends SiteRules = SiteRules> {
   readonly #labels = new Map<string, string>();
   readonly #origins = new Map<string, string>();
   readonly #routes = new LRUCache<string, Route<Site> | false>({ max: 10_000 });
+  readonly #wildcards = new LRUCache<string, boolean>({
+    max: 1000,
+    memoMethod: (domain) => this.#rules.reachesUnder(domain),
+  });
 
   /** Without a store, names can be given out but a long one under a domain rule cannot be looked up. */
   constructor(gatewayOrigin: string, sites: readonly Site[], store?: NameStore) {
@@ -93,6 +97,10 @@ export class SiteDirectory<Site extends SiteRules = SiteRules> {
   /** Resolves once other gateway processes can look up every name given out so far. */
   async saved(): Promise<void> {
     await this.#longNames?.saved();
+  }
+
+  proxiesUnder(domain: string): boolean {
+    return this.#wildcards.memo(domain);
   }
 
   isGatewayHost({ hostname, port }: URL): boolean {

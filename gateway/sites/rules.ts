@@ -44,6 +44,15 @@ export class HostRules<Site extends SiteRules> {
     return this.#hosts.keys();
   }
 
+  /** Whether any rule names a host under `domain`. */
+  reachesUnder(domain: string): boolean {
+    const hostnameOf = (origin: string): string => origin.replace(/^\w+:\/\/|:\d+$/g, '');
+    for (const origin of this.#domains.keys()) {
+      if (isWithin(domain, hostnameOf(origin)) || isWithin(hostnameOf(origin), domain)) return true;
+    }
+    return [...this.#hosts.keys()].some((origin) => hostnameOf(origin).endsWith(`.${domain}`));
+  }
+
   match(url: URL): Match<Site> | undefined {
     const { protocol } = url;
     const hostname = url.hostname.replace(/\.$/, '');

@@ -1,0 +1,36 @@
+/** Keeps a page to the gateway's names and the hosts that the operator allows. */
+import { matchesWildcard } from '../sites/wildcard.ts';
+import type { Links } from './links.ts';
+
+/** Browsers act on these without asking the Content-Security-Policy. */
+const UNPOLICED_HINT = /(^|\s)(preconnect|dns-prefetch|prerender)(\s|$)/i;
+
+function allowedSources(host: string): string[] {
+  // Without a scheme a source would take the page's, and would never match a WebSocket.
+  return host.includes('://') ? [host] : [host, `wss://${host}`];
+}
+
+/** A second policy beside the site's own. It limits only where things come from, and browsers enforce both. */
+export function confiningPolicy(links: Links): string {
+  const { host } = links.directory.gateway;
+  const hosts = [
+    "'self'",
+    links.directory.gateway.origin,
+    `${links.proxiedScheme('http')}://*.${host}`,
+    `${links.proxiedScheme('ws')}://*.${host}`,
+    ...links.page.site.allowHosts.flatMap(allowedSources),
+  ].join(' ');
+  return `default-src ${hosts} data: blob: 'unsafe-inline' 'unsafe-eval'; form-action ${hosts}`;
+}
+
+/** Whether a confined page must be kept from an upstream URL. */
+export function isOutOfBounds(url: URL | null, links: Links): boolean {
+  const { confine, allowHosts } = links.page.site;
+  if (!confine || (url && (!url.host || links.isProxied(url)))) return false;
+  const allowed = allowHosts.map((host) => host.replace(/^\w+:\/\//, '').toLowerCase());
+  return !url || !allowed.some((pattern) => matchesWildcard(pattern, url.host));
+}
+
+export function isUnpolicedHint(rel: string): boolean {
+  return UNPOLICED_HINT.test(rel);
+}

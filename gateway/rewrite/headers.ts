@@ -1,0 +1,93 @@
+/** Response headers that name hosts, or that would have the browser talk to someone else. */
+import { matchesAnyName } from '../sites/wildcard.ts';
+import { confiningPolicy, isOutOfBounds, isUnpolicedHint } from './confine.ts';
+import type { Page } from './elements.ts';
+import { headerText, type Exchange, type HeaderMap } from './exchange.ts';
+import { rewriteText } from './text.ts';
+
+const CSP = 'content-security-policy';
+const ALLOW_ORIGIN = 'access-control-allow-origin';
+
+const DROPPED = new RegExp(
+  `^(${[
+    // These send the browser, or its reports, round the gateway.
+    'alt-svc|nel|report-to|reporting-endpoints|.*-report-only|expect-ct|speculation-rules|attribution-reporting-.*',
+    'x-content-security-policy|x-webkit-csp|x-xss-protection|observe-browsing-topics',
+    // These would bind the gateway's names, or clear its cookie.
+    'strict-transport-security|public-key-pins|clear-site-data',
+    // These ask the browser for more about itself, or hold only for files that are not rewritten.
+    'accept-ch|critical-ch|use-as-dictionary|integrity-policy',
+  ].join('|')})$`,
+);
+const UNTOUCHED = /^(set-cookie|etag|content-(type|length|disposition)|date|last-modified|cache-control)$/;
+
+const LINK_VALUE = /<([^<>]*)>((?:"(?:[^"\\]|\\.)*"|[^",<])*)/g;
+const LINK_PARAMETER = /;\s*([\w*-]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^;]*)))?/g;
+/** What elements load, as opposed to what a script can read with `fetch`. */
+const ELEMENT_DESTINATION = /^(script|style|image|audio|video|track)$/;
+
+function rewriteLinkHeader(header: string, { links, url }: Page): string {
+  const values = [...header.matchAll(LINK_VALUE)].flatMap(([, href = '', rest = '']) => {
+    const target = URL.parse(href, url);
+    const parameters = [...rest.matchAll(LINK_PARAMETER)].map(([text, name = '', quoted, bare]) => ({
+      text,
+      name: name.toLowerCase(),
+      value: quoted ?? bare ?? '',
+    }));
+    const isHint = parameters.some(({ name, value }) => name === 'rel' && isUnpolicedHint(value));
+    if (isHint && isOutOfBounds(target, links)) return [];
+    const kept = parameters.filter(({ name }) => name !== 'integrity' || !target || !links.isProxied(target));
+    return `<${links.rewrite(href)}>${kept.map(({ text }) => rewriteText(text, links)).join('')}`;
+  });
+  return values.join(', ');
+}
+
+function rewriteValue(name: string, value: string, page: Page): string {
+  if (name === 'location' || name === 'content-location') return page.links.rewrite(value);
+  if (name === 'link') return rewriteLinkHeader(value, page);
+  return name === CSP ? page.policy.rewrite(value) : rewriteText(value, page.links);
+}
+
+async function corsHeaders({ directory, route, request, response }: Exchange): Promise<HeaderMap> {
+  const allowed = headerText(response.headers, ALLOW_ORIGIN);
+  const origin = headerText(request.headers, 'origin');
+  const upstream = allowed && origin ? await directory.toUpstream(origin) : undefined;
+  if (!upstream || (allowed !== upstream && allowed !== '*')) return {};
+  // The site's own elements were told to send the session cookie, so the answer must allow credentials.
+  const isOwnElement =
+    directory.routeTo(upstream)?.site === route.site &&
+    ELEMENT_DESTINATION.test(headerText(request.headers, 'sec-fetch-dest'));
+  if (!isOwnElement) return { [ALLOW_ORIGIN]: allowed === '*' ? '*' : origin };
+  return {
+    [ALLOW_ORIGIN]: origin,
+    'access-control-allow-credentials': 'true',
+    vary: varyOn(response.headers, 'Origin, Sec-Fetch-Dest'),
+  };
+}
+
+export function varyOn(headers: HeaderMap, names: string): string {
+  const all = `${headerText(headers, 'vary')},${names}`.toLowerCase().split(',');
+  return [...new Set(all.map((name) => name.trim()).filter(Boolean))].join(', ');
+}
+
+export async function rewriteHeaders(exchange: Exchange, page: Page): Promise<HeaderMap> {
+  const { response, route } = exchange;
+  const headers: HeaderMap = {};
+  for (const [name, value] of Object.entries({ ...response.headers, ...(await corsHeaders(exchange)) })) {
+    if (value === undefined || DROPPED.test(name)) continue;
+    if (name !== 'content-encoding' && matchesAnyName(route.site.blockedResponseHeaders, name)) continue;
+    if (UNTOUCHED.test(name)) {
+      headers[name] = value;
+      continue;
+    }
+    const values = [value].flat().map((each) => rewriteValue(name, each, page));
+    if (values.some(Boolean)) headers[name] = values.length === 1 ? values[0] : values;
+  }
+  if (route.site.confine) {
+    headers[CSP] = [headerText(headers, CSP), confiningPolicy(page.links)].filter(Boolean).join(', ');
+    headers['x-dns-prefetch-control'] = 'off';
+  }
+  // The browser's copy of the page holds the nonce of the policy that came with it.
+  if (response.status === 304 && page.policy.hasHashes) delete headers[CSP];
+  return headers;
+}
