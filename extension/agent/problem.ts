@@ -7,10 +7,12 @@ const MESSAGES = {
   bad_code: 'The service does not know that subscription code.',
   already_registered:
     'That code is already in use on another device. Restore a backup from it, or have it hand over a seat.',
+  already_subscribed: 'This device holds another subscription to that service. Remove it first.',
   subscription_ended: 'The subscription has ended. Renew it, or subscribe with a new code.',
   no_key: 'The service has published no key for the present time.',
   no_seat: 'Every seat was used a moment ago. A new identity has to wait until one is free.',
   seat_taken: 'Another device is using this subscription on the same seat.',
+  lapsed: 'The session ran out before it could be renewed. The next one is a new identity.',
   clock_skew: "This device's clock and the service's differ by more than five minutes.",
   descriptor_mismatch:
     'The service is not showing the same keys to everyone, which could single you out. Nothing was sent.',

@@ -1,0 +1,18 @@
+import type { Network } from './network.ts';
+import type { Clock } from './platform.ts';
+import type { Prover } from './prover.ts';
+import type { Records } from './records.ts';
+
+/** What the parts of one agent share. */
+export interface Context {
+  readonly records: Records;
+  readonly network: Network;
+  readonly prover: Prover;
+  readonly clock: Clock;
+  readonly random: () => number;
+  readonly reupEpochs: number;
+  /** Aborts when the agent is closed. */
+  readonly closing: AbortSignal;
+  /** Tells the listeners that a subscription's state has changed. */
+  readonly changed: (server: string) => void;
+}

@@ -1,0 +1,74 @@
+/** Reading a service's descriptor, and refusing one that breaks the protocol. */
+import { fromBase64url } from '../../protocol/base64url.ts';
+import { Descriptor, MAX_DESCRIPTOR_BYTES } from '../../protocol/descriptor.ts';
+import { periodEndMs, periodsOverlap, periodStartMs } from '../../protocol/epochs.ts';
+import { PATHS } from '../../protocol/http.ts';
+import type { ServiceInfo } from './api.ts';
+import type { Context } from './context.ts';
+import { onThrowaway, type Line } from './line.ts';
+import { Problem } from './problem.ts';
+import type { ServiceKey } from './records.ts';
+import { isProblem, persist } from './retry.ts';
+
+/** A descriptor with its subscription keys, checked and in the order of their periods. */
+export interface Published {
+  readonly descriptor: Descriptor;
+  readonly keys: ServiceKey[];
+}
+
+export function fetchDescriptor(line: Line, url: string): Promise<Descriptor> {
+  return line.call(Descriptor, { url, maxBytes: MAX_DESCRIPTOR_BYTES });
+}
+
+/** Keys among `known` are not checked again, since that takes pairings. */
+export async function checkKeys(
+  { prover }: Context,
+  descriptor: Descriptor,
+  known: readonly ServiceKey[] = [],
+): Promise<Published> {
+  const keys: ServiceKey[] = [];
+  for (const bytes of descriptor.keys) {
+    const key = known.find((other) => other.bytes === bytes) ?? (await prover.readKey(bytes));
+    if (!key) continue;
+    // With two keys for one moment, a service could split its readers between them.
+    if (keys.some((other) => periodsOverlap(key, other))) {
+      throw new Problem('descriptor_mismatch', { detail: 'The periods of two keys overlap.' });
+    }
+    keys.push(key);
+  }
+  return { descriptor, keys: keys.sort((a, b) => periodStartMs(a) - periodStartMs(b)) };
+}
+
+/** Asks, without identity, what a service publishes. */
+export async function discover(context: Context, server: string): Promise<Published> {
+  const descriptor = await onThrowaway(context, server, (line) =>
+    persist(context, () => fetchDescriptor(line, server + PATHS.descriptor)),
+  ).catch((cause: unknown) => {
+    if (!isProblem(cause, 'bad_answer', 'refused')) throw cause;
+    throw new Problem('not_a_service', { source: server }, { cause });
+  });
+  return checkKeys(context, descriptor);
+}
+
+/** The key in force at `time`, or else the first to come. */
+export function keyFrom(keys: readonly ServiceKey[], time: number): ServiceKey | undefined {
+  return keys.find((key) => time < periodEndMs(key));
+}
+
+/** The first 160 bits of the key's id. */
+function fingerprint(key: ServiceKey): string {
+  const hex = Array.from(fromBase64url(key.id).subarray(0, 20), (byte) => byte.toString(16).padStart(2, '0'));
+  return hex
+    .join('')
+    .toUpperCase()
+    .replace(/(.{4})(?=.)/g, '$1 ');
+}
+
+export function describe(
+  server: string,
+  { name, contact, gateways }: Descriptor,
+  key: ServiceKey,
+): ServiceInfo {
+  const { epochSeconds, seats } = key;
+  return { server, name, contact, gateways, fingerprint: fingerprint(key), epochSeconds, seats };
+}

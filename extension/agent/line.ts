@@ -1,0 +1,115 @@
+/** Calls over one channel. Whatever comes back is checked against a schema, or becomes a `Problem`. */
+import * as z from 'zod/mini';
+import { ErrorAnswer } from '../../protocol/http.ts';
+import type { Context } from './context.ts';
+import type { Network } from './network.ts';
+import type { ChannelAnswer, ChannelPurpose, ChannelRequest } from './platform.ts';
+import { Problem, type ProblemCode } from './problem.ts';
+
+const TIMEOUT_MS = 15_000;
+const MAX_ANSWER_BYTES = 64 * 1024;
+
+export interface Call {
+  readonly url: string;
+  /** By default, POST with a `body` and GET without. */
+  readonly method?: ChannelRequest['method'];
+  readonly body?: object;
+  readonly authorization?: string;
+  readonly maxBytes?: number;
+  readonly timeoutMs?: number;
+}
+
+const PROBLEM_FOR = new Map<string, ProblemCode>([
+  ['bad_code', 'bad_code'],
+  ['already_registered', 'already_registered'],
+  ['subscription_ended', 'subscription_ended'],
+  ['already_logged_in', 'seat_taken'],
+  ['bad_ticket', 'gateway_refused'],
+  ['too_early', 'gateway_refused'],
+  ['rate_limited', 'busy'],
+  ['unavailable', 'busy'],
+]);
+
+/** An error of the protocol, which keeps its name on the wire. */
+export class Refused extends Problem {
+  readonly error: string;
+
+  constructor({ error, message }: z.infer<typeof ErrorAnswer>, source: string) {
+    // Control characters could rewrite a terminal, or reverse the text around them.
+    super(PROBLEM_FOR.get(error) ?? 'refused', {
+      source,
+      detail: message.slice(0, 300).replace(/\p{C}/gu, ' '),
+    });
+    this.error = error;
+  }
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text.trim());
+  } catch {
+    return undefined;
+  }
+}
+
+function readAnswer<T>(schema: z.ZodMiniType<T>, { status, body }: ChannelAnswer, source: string): T {
+  const json = parseJson(body);
+  if (status >= 200 && status < 300) {
+    const answer = z.safeParse(schema, json);
+    if (answer.success) return answer.data;
+  } else {
+    const refusal = z.safeParse(ErrorAnswer, json);
+    if (refusal.success) throw new Refused(refusal.data, source);
+    // A proxy in front of the service answers in its own way.
+    if (status >= 500 || status === 429) throw new Problem('busy', { source });
+  }
+  throw new Problem('bad_answer', { source });
+}
+
+export class Line {
+  readonly #network: Network;
+  readonly #purpose: ChannelPurpose;
+
+  constructor(network: Network, purpose: ChannelPurpose) {
+    this.#network = network;
+    this.#purpose = { ...purpose };
+  }
+
+  async call<T>(schema: z.ZodMiniType<T>, call: Call): Promise<T> {
+    const source = new URL(call.url).origin;
+    const request: ChannelRequest = {
+      method: call.method ?? (call.body ? 'POST' : 'GET'),
+      url: call.url,
+      headers: {
+        ...(call.body && { 'content-type': 'application/json' }),
+        ...(call.authorization && { authorization: call.authorization }),
+      },
+      body: call.body && JSON.stringify(call.body),
+      timeoutMs: call.timeoutMs ?? TIMEOUT_MS,
+      maxBytes: call.maxBytes ?? MAX_ANSWER_BYTES,
+    };
+    const answer = await this.#network.send(this.#purpose, request).catch((cause: unknown) => {
+      throw new Problem('unreachable', { source }, { cause });
+    });
+    return readAnswer(schema, answer, source);
+  }
+
+  /** A later call opens a new channel. */
+  hangUp(): Promise<void> {
+    return this.#network.hangUp(this.#purpose);
+  }
+}
+
+/** Runs `work` on a channel that nothing else ever uses. */
+export async function onThrowaway<T>(
+  { network }: Context,
+  server: string,
+  work: (line: Line) => Promise<T>,
+): Promise<T> {
+  const line = new Line(network, { server });
+  try {
+    return await work(line);
+  } finally {
+    await line.hangUp();
+  }
+}

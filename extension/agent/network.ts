@@ -1,0 +1,61 @@
+/** Opens channels only when they are used, and takes turns where only one can exist. */
+import type { Channel, ChannelAnswer, ChannelPurpose, ChannelRequest, Channels } from './platform.ts';
+
+export class Network {
+  readonly #channels: Channels;
+  readonly #open = new Map<ChannelPurpose, Promise<Channel>>();
+  #turn: Promise<unknown> = Promise.resolve();
+  #closed = false;
+
+  constructor(channels: Channels) {
+    this.#channels = channels;
+  }
+
+  /** Each `purpose` object has a channel of its own, until it is hung up. */
+  send(purpose: ChannelPurpose, request: ChannelRequest): Promise<ChannelAnswer> {
+    return this.#inTurn(async () => {
+      if (this.#channels.exclusive) await this.#closeWhere((other) => other !== purpose);
+      const opening = this.#channelFor(purpose);
+      try {
+        return await (await opening).send(request);
+      } catch (error) {
+        // The channel itself may be what broke, as when its tab is closed. The next try gets a new one.
+        if (this.#open.get(purpose) === opening) await this.#close(purpose);
+        throw error;
+      }
+    });
+  }
+
+  hangUp(purpose: ChannelPurpose): Promise<void> {
+    return this.#inTurn(() => this.#close(purpose));
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#closeWhere(() => true);
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    if (!this.#channels.exclusive) return work();
+    const result = this.#turn.then(work);
+    this.#turn = result.catch(() => undefined);
+    return result;
+  }
+
+  #channelFor(purpose: ChannelPurpose): Promise<Channel> {
+    if (this.#closed) throw new Error('The agent is closed.');
+    const channel = this.#open.get(purpose) ?? this.#channels.open(purpose);
+    this.#open.set(purpose, channel);
+    return channel;
+  }
+
+  async #closeWhere(chosen: (purpose: ChannelPurpose) => boolean): Promise<void> {
+    await Promise.all([...this.#open.keys()].filter(chosen).map((purpose) => this.#close(purpose)));
+  }
+
+  async #close(purpose: ChannelPurpose): Promise<void> {
+    const opening = this.#open.get(purpose);
+    this.#open.delete(purpose);
+    await opening?.then((channel) => channel.close()).catch(() => undefined);
+  }
+}

@@ -1,0 +1,150 @@
+/** Everything that the agent stores: for each service, one small record and a copy of the descriptor. */
+import * as z from 'zod/mini';
+import { Descriptor, Origin } from '../../protocol/descriptor.ts';
+import { Bytes } from '../../protocol/http.ts';
+import type { AgentStorage } from './platform.ts';
+import { Problem } from './problem.ts';
+
+/** A subscription key that has passed its checks, with the fields that are needed without WebAssembly. */
+export const ServiceKey = z.object({
+  id: Bytes,
+  bytes: Bytes,
+  epochSeconds: z.int().check(z.positive()),
+  firstEpoch: z.int(),
+  lastEpoch: z.int(),
+  seats: z.int().check(z.positive(), z.lte(255)),
+});
+export type ServiceKey = z.infer<typeof ServiceKey>;
+
+/** Tokens of one seat, for the epochs `from` to `to`, may have left the device. No later one has. */
+const Mark = z.object({
+  from: z.int(),
+  to: z.int(),
+  /** The id of the one session that may show them again. */
+  owner: z.optional(z.string()),
+  /** The server said that somebody else holds the seat. */
+  taken: z.optional(z.boolean()),
+});
+export type Mark = z.infer<typeof Mark>;
+
+const Holding = z.object({
+  key: ServiceKey,
+  credential: Bytes,
+  /** Two holdings with one `id` give the same tokens. */
+  id: Bytes,
+  marks: z.record(z.string(), Mark),
+  /** Replaced by a later subscription. Its marks are kept in case it comes back. */
+  retired: z.optional(z.boolean()),
+});
+export type Holding = z.infer<typeof Holding>;
+
+/** Times are the server's. */
+const StoredSession = z.object({
+  slot: z.string(),
+  id: z.string(),
+  secret: Bytes,
+  startedAt: z.number(),
+  gateways: z.array(Origin),
+  /** The end of the last epoch whose token may have left, and of the last that the gateways confirmed. */
+  markedUntil: z.number(),
+  admittedUntil: z.number(),
+  /** The server's time minus the device's. It serves this session only. */
+  offset: z.number(),
+});
+export type StoredSession = z.infer<typeof StoredSession>;
+
+export const ServiceRecord = z.object({
+  version: z.literal(1),
+  /** Every period's `d` and `r` are derived from it. */
+  seed: Bytes,
+  /** Absent until a registration has succeeded. */
+  code: z.optional(z.string()),
+  /** This device's seats, if it does not have them all. */
+  seats: z.optional(z.array(z.int().check(z.nonnegative(), z.lt(255)))),
+  /** Seats that came out of a file, and until when another device may have used them. */
+  resting: z.optional(z.object({ seats: z.array(z.int()), until: z.number() })),
+  settings: z.object({ mirrors: z.array(z.string()), acceptClockSkew: z.boolean() }),
+  /** From the stored descriptor. */
+  keys: z.array(ServiceKey),
+  maxEpochs: z.int().check(z.positive()),
+  /** The digest of the descriptor and mirrors that last agreed, and when. */
+  checked: z.optional(z.object({ digest: Bytes, at: z.number() })),
+  refreshAt: z.optional(z.number()),
+  /** When to register for a coming key, and whether the service has refused to. */
+  renewal: z.optional(z.object({ keyId: Bytes, at: z.number(), refused: z.boolean() })),
+  /** A registration that has had no good answer yet. */
+  pending: z.optional(z.object({ id: Bytes, message: Bytes })),
+  holdings: z.array(Holding),
+  sessions: z.array(StoredSession),
+});
+export type ServiceRecord = z.infer<typeof ServiceRecord>;
+
+const RECORD = 'service:';
+const DESCRIPTOR = 'descriptor:';
+
+function parse<T>(schema: z.ZodMiniType<T>, text: string): T {
+  try {
+    return z.parse(schema, JSON.parse(text));
+  } catch {
+    // Starting afresh would forget the marks, and the parser's message could quote a secret.
+    throw new Problem('bad_storage');
+  }
+}
+
+export class Records {
+  readonly #storage: AgentStorage;
+
+  constructor(storage: AgentStorage) {
+    this.#storage = storage;
+  }
+
+  async servers(): Promise<string[]> {
+    const keys = await this.#storage.keys();
+    return keys
+      .filter((key) => key.startsWith(RECORD))
+      .map((key) => key.slice(RECORD.length))
+      .sort();
+  }
+
+  /** The record of a service that is subscribed to. */
+  async find(server: string): Promise<ServiceRecord | undefined> {
+    const text = await this.#storage.get(RECORD + server);
+    const record = text === undefined ? undefined : parse(ServiceRecord, text);
+    return record?.code === undefined ? undefined : record;
+  }
+
+  async read(server: string): Promise<ServiceRecord> {
+    return (await this.find(server)) ?? notSubscribed();
+  }
+
+  /** Lets `edit` change the record in place, atomically. An absent record starts as `create()`. */
+  async update<T>(
+    server: string,
+    edit: (record: ServiceRecord) => T,
+    create: () => ServiceRecord = notSubscribed,
+  ): Promise<T> {
+    let result!: T;
+    await this.#storage.update(RECORD + server, (text) => {
+      const record = text === undefined ? create() : parse(ServiceRecord, text);
+      result = edit(record);
+      return JSON.stringify(record);
+    });
+    return result;
+  }
+
+  async descriptor(server: string): Promise<Descriptor> {
+    return parse(Descriptor, (await this.#storage.get(DESCRIPTOR + server)) ?? notSubscribed());
+  }
+
+  async saveDescriptor(server: string, descriptor: Descriptor): Promise<void> {
+    await this.#storage.update(DESCRIPTOR + server, () => JSON.stringify(descriptor));
+  }
+
+  async remove(server: string): Promise<void> {
+    for (const prefix of [RECORD, DESCRIPTOR]) await this.#storage.update(prefix + server, () => undefined);
+  }
+}
+
+function notSubscribed(): never {
+  throw new Problem('not_subscribed');
+}

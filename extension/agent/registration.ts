@@ -1,0 +1,129 @@
+/**
+ * Getting a credential: the one call that names the subscriber, so always on a throwaway channel (client rule 6).
+ *
+ * `d` and `r` are derived from the stored seed, the code and the key. A server signs once for each period, and this
+ * is how a restored backup or a second device is given the same credential as the device that asked first.
+ */
+import { fromBase64url, toBase64url } from '../../protocol/base64url.ts';
+import { PATHS, RegisterAnswer } from '../../protocol/http.ts';
+import { digest, randomBytes, utf8 } from './bytes.ts';
+import type { Context } from './context.ts';
+import { discover, keyFrom } from './descriptors.ts';
+import { onThrowaway } from './line.ts';
+import { Problem } from './problem.ts';
+import type { Holding, ServiceKey, ServiceRecord } from './records.ts';
+import { persist } from './retry.ts';
+import { rest } from './seats.ts';
+
+const MAX_CODE_LENGTH = 200;
+
+/** What can go in a header: without the spaces and typographic dashes that pasting brings along. */
+function cleanCode(typed: string): string {
+  const code = typed
+    .normalize('NFKC')
+    .replace(/[\s\p{Cf}]/gu, '')
+    .replace(/[\p{Pd}\u2212]/gu, '-');
+  if (!/^[!-~]+$/.test(code) || code.length > MAX_CODE_LENGTH) throw new Problem('bad_code');
+  return code;
+}
+
+/** One spelling for all that a server may take as the same code. */
+export function foldCode(code: string): string {
+  return code
+    .toUpperCase()
+    .replace(/[^A-Z\d]/g, '')
+    .replaceAll('O', '0')
+    .replace(/[IL]/g, '1');
+}
+
+async function deriveSeed(seed: string, code: string, key: ServiceKey): Promise<Uint8Array<ArrayBuffer>> {
+  const material = await crypto.subtle.importKey('raw', fromBase64url(seed), 'HKDF', false, ['deriveBits']);
+  const info = utf8(`anonpass/1/agent/register ${foldCode(code)}`);
+  const parameters = { name: 'HKDF', hash: 'SHA-256', salt: fromBase64url(key.id), info };
+  return new Uint8Array(await crypto.subtle.deriveBits(parameters, material, 256));
+}
+
+async function register(
+  context: Context,
+  server: string,
+  seed: string,
+  code: string,
+  key: ServiceKey,
+): Promise<Holding> {
+  const derived = await deriveSeed(seed, code, key);
+  const id = await digest(derived);
+  const { message: fresh, finish } = await context.prover.register(key, derived);
+  // After a failure the same bytes are sent again (client rule 5).
+  const message = await context.records.update(server, (record) => {
+    if (record.pending?.id !== id) record.pending = { id, message: fresh };
+    return record.pending.message;
+  });
+  const call = { url: server + PATHS.register, authorization: `Bearer ${code}`, body: { message } };
+  const { signature } = await onThrowaway(context, server, (line) =>
+    persist(context, () => line.call(RegisterAnswer, call)),
+  );
+  return { key, credential: finish(signature), id, marks: {} };
+}
+
+/** The same credential again keeps its marks. */
+export function keep(record: ServiceRecord, holding: Holding): Holding {
+  const known = record.holdings.find(({ id }) => id === holding.id);
+  if (record.pending?.id === holding.id) delete record.pending;
+  if (known) delete known.retired;
+  else record.holdings.push(holding);
+  rest(record, known ?? holding);
+  return known ?? holding;
+}
+
+export function newRecord(): ServiceRecord {
+  const settings = { mirrors: [], acceptClockSkew: false };
+  return {
+    version: 1,
+    seed: toBase64url(randomBytes(32)),
+    settings,
+    keys: [],
+    maxEpochs: 1,
+    holdings: [],
+    sessions: [],
+  };
+}
+
+export async function subscribe(context: Context, server: string, typedCode: string): Promise<void> {
+  const { records } = context;
+  const code = cleanCode(typedCode);
+  const { descriptor, keys } = await discover(context, server);
+  const key = keyFrom(keys, descriptor.now);
+  if (!key) throw new Problem('no_key');
+  const seed = await records.update(server, (record) => record.seed, newRecord);
+  const holding = await register(context, server, seed, code, key);
+
+  await records.saveDescriptor(server, descriptor);
+  await records.update(server, (record) => {
+    const sameCode = record.code !== undefined && foldCode(record.code) === foldCode(code);
+    for (const held of record.holdings) {
+      if (!sameCode || !keys.some(({ id }) => id === held.key.id)) held.retired = true;
+    }
+    if (!sameCode) delete record.seats;
+    keep(record, holding);
+    Object.assign(record, {
+      code,
+      keys,
+      maxEpochs: descriptor.maxEpochs,
+      checked: undefined,
+      renewal: undefined,
+    });
+  });
+  context.changed(server);
+}
+
+/** Gets the credential for another period of a subscription. */
+export async function renewCredential(context: Context, server: string, key: ServiceKey): Promise<void> {
+  const { seed, code } = await context.records.read(server);
+  const holding = await register(context, server, seed, code!, key);
+  await context.records.update(server, (record) => {
+    if (record.seed !== seed || record.code !== code) return;
+    keep(record, holding);
+    if (record.renewal?.keyId === key.id) delete record.renewal;
+  });
+  context.changed(server);
+}

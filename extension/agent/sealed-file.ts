@@ -1,0 +1,52 @@
+/** A file under a passphrase: a JWE with PBES2 (PBKDF2-HMAC-SHA-512) and AES-256-GCM, inside a line of JSON. */
+import { CompactEncrypt, compactDecrypt, errors } from 'jose';
+import * as z from 'zod/mini';
+import { utf8 } from './bytes.ts';
+import { Problem } from './problem.ts';
+
+const ALGORITHM = 'PBES2-HS512+A256KW';
+const ENCRYPTION = 'A256GCM';
+const ITERATIONS = 300_000;
+const MIN_PASSPHRASE_LENGTH = 8;
+export const MAX_FILE_LENGTH = 32 * 1024 * 1024;
+
+const SealedFile = z.object({
+  format: z.literal('anonpass-backup'),
+  version: z.literal(1),
+  sealed: z.string(),
+});
+
+/** Keyboards differ in how they compose the same letters. */
+function keyOf(passphrase: string): Uint8Array {
+  return utf8(passphrase.normalize('NFKC'));
+}
+
+export function checkPassphrase(passphrase: string): void {
+  if (passphrase.length < MIN_PASSPHRASE_LENGTH) throw new Problem('weak_passphrase');
+}
+
+export async function seal(contents: unknown, passphrase: string): Promise<string> {
+  checkPassphrase(passphrase);
+  const sealed = await new CompactEncrypt(utf8(JSON.stringify(contents)))
+    .setProtectedHeader({ alg: ALGORITHM, enc: ENCRYPTION })
+    .setKeyManagementParameters({ p2c: ITERATIONS })
+    .encrypt(keyOf(passphrase));
+  return `${JSON.stringify({ format: 'anonpass-backup', version: 1, sealed })}\n`;
+}
+
+/** Throws `wrong_passphrase` or `bad_backup`. */
+export async function unseal<T>(schema: z.ZodMiniType<T>, file: string, passphrase: string): Promise<T> {
+  if (file.length > MAX_FILE_LENGTH) throw new Problem('bad_backup');
+  try {
+    // The format has no white space of its own, and editors and mail add a byte order mark and line breaks.
+    const { sealed } = z.parse(SealedFile, JSON.parse(file.replace(/\s/g, '')));
+    const { plaintext } = await compactDecrypt(sealed, keyOf(passphrase), {
+      keyManagementAlgorithms: [ALGORITHM],
+      contentEncryptionAlgorithms: [ENCRYPTION],
+      maxPBES2Count: 10 * ITERATIONS,
+    });
+    return z.parse(schema, JSON.parse(new TextDecoder().decode(plaintext)));
+  } catch (error) {
+    throw new Problem(error instanceof errors.JWEDecryptionFailed ? 'wrong_passphrase' : 'bad_backup');
+  }
+}
