@@ -44,6 +44,13 @@ export const Descriptor = z.looseObject({
   gateways: z.array(Gateway),
   /** Whom a reader can ask for help, as plain text. */
   contact: z.optional(Name),
+  /** The key that signs a revocable service's list, and the signed heads of the versions that matter now. */
+  revocation: z.optional(
+    z.looseObject({
+      key: z.looseObject({ kty: z.string() }),
+      versions: z.array(z.string().check(z.maxLength(2000))).check(z.minLength(1), z.maxLength(300)),
+    }),
+  ),
 });
 export type Descriptor = z.infer<typeof Descriptor>;
 

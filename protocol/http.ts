@@ -29,6 +29,7 @@ export const SessionRequest = z.object({ ticket: z.string() });
 
 export const TimeAnswer = z.object({ now });
 export const RegisterAnswer = z.object({ signature: Bytes, now });
-export const TicketAnswer = z.object({ ticket: z.string(), now });
+/** A revocable service adds the newest version of its list that it has announced. */
+export const TicketAnswer = z.object({ ticket: z.string(), now, listVersion: z.optional(z.int()) });
 export const SessionAnswer = z.object({ expires: z.int() });
 export const ErrorAnswer = z.object({ error: z.string(), message: z.string(), now: z.optional(now) });
