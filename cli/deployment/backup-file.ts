@@ -29,21 +29,26 @@ const Count = z.strictObject({ entries: z.int() });
 
 const CHUNK_CHARACTERS = 64 * 1024;
 
+/** JSON leaves these two characters bare, and newer versions of Node end a line at them. */
+function line(value: object): string {
+  return `${JSON.stringify(value).replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029')}\n`;
+}
+
 export async function* backupText(
   store: Store,
   about: Pick<Header, 'id' | 'master'>,
   counted: (entries: number) => void,
 ): AsyncIterable<string> {
-  let chunk = `${JSON.stringify({ format: FORMAT, version: VERSION, ...about, createdAt: new Date() })}\n`;
+  let chunk = line({ format: FORMAT, version: VERSION, ...about, createdAt: new Date() });
   let entries = 0;
   for await (const { key, value, ttlMs } of store.scan('')) {
-    chunk += `${JSON.stringify({ key, value, expiresAt: ttlMs === undefined ? undefined : Date.now() + ttlMs })}\n`;
+    chunk += line({ key, value, expiresAt: ttlMs === undefined ? undefined : Date.now() + ttlMs });
     entries++;
     if (chunk.length < CHUNK_CHARACTERS) continue;
     yield chunk;
     chunk = '';
   }
-  yield `${chunk}${JSON.stringify({ entries })}\n`;
+  yield chunk + line({ entries });
   counted(entries);
 }
 
@@ -51,7 +56,7 @@ async function* jsonLines(file: string): AsyncIterable<unknown> {
   // An error in either stream reaches the loop below.
   const input = pipeline(createReadStream(file), createGunzip(), () => {});
   try {
-    for await (const line of createInterface({ input })) yield JSON.parse(line);
+    for await (const text of createInterface({ input })) yield JSON.parse(text);
   } catch (error) {
     const { syscall, message } = error as NodeJS.ErrnoException;
     throw syscall ? new Failure(`Cannot read the backup: ${message}`, EXIT.usage) : damaged(file);
@@ -69,9 +74,9 @@ export async function readBackup(file: string, take?: (entry: Saved) => Promise<
   let header: Header | undefined;
   let entries = 0;
   let stated: number | undefined;
-  for await (const line of jsonLines(file)) {
+  for await (const json of jsonLines(file)) {
     if (header === undefined) {
-      header = Header.safeParse(line).data;
+      header = Header.safeParse(json).data;
       if (header === undefined) throw damaged(file);
       if (header.version === VERSION) continue;
       throw new Failure(
@@ -80,12 +85,12 @@ export async function readBackup(file: string, take?: (entry: Saved) => Promise<
       );
     }
     if (stated !== undefined) throw damaged(file);
-    const entry = Saved.safeParse(line).data;
+    const entry = Saved.safeParse(json).data;
     if (entry) {
       entries++;
       await take?.(entry);
     } else {
-      stated = Count.safeParse(line).data?.entries ?? -1;
+      stated = Count.safeParse(json).data?.entries ?? -1;
     }
   }
   if (header === undefined || stated !== entries) throw damaged(file);

@@ -1,6 +1,6 @@
 /** Copies a store to a file and a file to a store, of either kind, an entry at a time. */
 import { createHash, randomUUID } from 'node:crypto';
-import { createWriteStream, existsSync, renameSync, rmSync } from 'node:fs';
+import { createWriteStream, existsSync, openSync, renameSync, rmSync } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import type { Entry, Store } from '../../protocol/store.ts';
@@ -21,12 +21,13 @@ export async function backUp(store: Store, config: Config, file: string): Promis
   if (existsSync(file)) throw new Failure(`${file} exists already, and was left as it is.`);
   const id = randomUUID();
   const draft = `${file}.${id}.part`;
+  const fd = openSync(draft, 'wx', 0o600);
   let entries = 0;
   try {
     await pipeline(
       backupText(store, { id, master: masterHash(config) }, (count) => (entries = count)),
       createGzip(),
-      createWriteStream(draft, { mode: 0o600, flush: true }),
+      createWriteStream(draft, { fd, flush: true }),
     );
     renameSync(draft, file);
   } finally {

@@ -14,7 +14,10 @@ export class FromFile {
 function setting(name: string, value: unknown): string[] {
   if (value instanceof FromFile)
     return [`${name}: !file ${JSON.stringify(value.path).replace(/^"([\w./-]+)"$/, '$1')}`];
-  return stringify({ [name]: value }, { lineWidth: 0, aliasDuplicateObjects: false })
+  return stringify(
+    { [name]: value },
+    { lineWidth: 0, blockQuote: false, doubleQuotedAsJSON: true, aliasDuplicateObjects: false },
+  )
     .trimEnd()
     .split('\n');
 }

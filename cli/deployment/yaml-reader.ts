@@ -15,6 +15,7 @@ import {
   visit,
   type Alias,
   type Node,
+  type YAMLError,
 } from 'yaml';
 import { reasonOf } from '../stores/rules.ts';
 import { CONFIG_SHAPE, shapesAt, type Shape } from './shape.ts';
@@ -43,7 +44,17 @@ function typed(text: string, shapes: Shape[]): string | number | boolean {
   const allows = (...types: string[]): boolean => shapes.some(({ type }) => types.includes(String(type)));
   if (allows('integer', 'number') && /^[-+]?\d+(\.\d{1,2})?$/.test(text)) return Number(text);
   if (allows('boolean') && /^(true|false)$/i.test(text)) return text.toLowerCase() === 'true';
-  return text;
+  const choices = shapes.flatMap((shape) => shape.enum ?? []).map(String);
+  return choices.find((choice) => choice.toLowerCase() === text.toLowerCase()) ?? text;
+}
+
+/** What follows a colon in the library's message is a quotation, perhaps of a secret. */
+function syntaxMessage({ code, message }: YAMLError, text: string): string {
+  const reason = code === 'MULTIPLE_DOCS' ? 'a second document begins' : message.split(': ')[0];
+  const hint = text.includes('\u00a0')
+    ? ' The file has no-break spaces, which YAML does not take as spaces.'
+    : '';
+  return `This is not YAML: ${reason}.${hint}`;
 }
 
 export class YamlReader {
@@ -79,16 +90,16 @@ export class YamlReader {
     });
     const [error] = document.errors;
     if (error) {
-      const reason =
-        error.code === 'MULTIPLE_DOCS' ? 'a second document begins' : error.message.split(': ')[0];
-      this.problems.push({ place: placeOf(error.pos[0]), path: [], message: `This is not YAML: ${reason}.` });
+      this.problems.push({ place: placeOf(error.pos[0]), path: [], message: syntaxMessage(error, text) });
       return undefined;
     }
     const anchors = new Map<string, Node>();
     const anchored = new Map<Alias, Node | undefined>();
     visit(document, {
       Alias: (_key, alias) => void anchored.set(alias, anchors.get(alias.source)),
-      Value: (_key, node) => void (node.anchor && anchors.set(node.anchor, node)),
+      Value(_key, node) {
+        if (node.anchor) anchors.set(node.anchor, node);
+      },
     });
     return this.#value(document.contents, { folder: dirname(file), anchored, placeOf }, path, shapes, depth);
   }

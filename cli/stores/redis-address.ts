@@ -43,6 +43,8 @@ export function parseRedisAddress(url: string): RedisAddress {
       'Expected a URL that starts with redis://, rediss://, redis+sentinel:// or redis+cluster://.',
     );
   }
+  if (username && password === undefined)
+    throw new Error('Put a colon before a Redis password: redis://:password@host.');
   const kind = (suffix?.toLowerCase() ?? 'single') as RedisAddress['kind'];
   const nodes = hosts.split(',').map((node) => parseNode(node, kind === 'sentinel' ? 26379 : 6379));
   if (kind === 'single' && nodes.length > 1) {

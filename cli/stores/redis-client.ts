@@ -73,24 +73,26 @@ function createClient(
   });
 }
 
+/** Trying again does not help with these. After the last, ioredis would carry on in database 0. */
+const LASTING = /WRONGPASS|NOAUTH|certificate|DB index/;
+
 /** Resolves once Redis answers. If it does not do so in time, the error says what was last in the way. */
 export async function connect(address: RedisAddress, options: ClientOptions): Promise<Client> {
   const client = createClient(address, options);
   let obstacle = 'no answer';
-  client.on('error', (error: Error & { lastNodeError?: Error }) => {
-    obstacle = reasonOf(error.lastNodeError ?? error);
-  });
+  let timer: NodeJS.Timeout | undefined;
   const ready = await new Promise<boolean>((resolve) => {
-    const timer = setTimeout(resolve, 2 * options.timeoutMs, false);
-    client.once('ready', () => {
-      clearTimeout(timer);
-      resolve(true);
+    timer = setTimeout(resolve, 2 * options.timeoutMs, false);
+    client.once('ready', () => resolve(true));
+    client.on('error', (error: Error & { lastNodeError?: Error }) => {
+      obstacle = reasonOf(error.lastNodeError ?? error);
+      if (LASTING.test(obstacle)) resolve(false);
     });
     // A failed attempt is also an 'error' event, and is tried again.
     client.connect().catch(() => {});
   });
-  // ioredis carries on in database 0 when the one that was asked for is refused.
-  if (ready && !obstacle.includes('DB index')) return client as Client;
+  clearTimeout(timer);
+  if (ready) return client as Client;
   client.disconnect();
   throw new Error(`Cannot use ${describeAddress(address)}: ${obstacle}`);
 }
