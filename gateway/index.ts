@@ -1,8 +1,25 @@
+/** The public face of the gateway. */
 import type { FastifyPluginAsync } from 'fastify';
+import { addControlCalls } from './control.ts';
 import type { GatewayOptions } from './options.ts';
+import { Router } from './proxy/router.ts';
+import { addSiteRoutes } from './proxy/routes.ts';
+import { startServices } from './services.ts';
 
 export { describeGateway } from './describe.ts';
 export type { GatewayOptions } from './options.ts';
+export { limitReports, visits } from './sessions/reports.ts';
 export { GatewaySettings } from './settings.ts';
 
-export const gateway: FastifyPluginAsync<GatewayOptions> = async () => {};
+/** Fastify's own lines about a request hold its address and URL. */
+const UNLOGGED = { logLevel: 'silent' } as const;
+
+/**
+ * Takes tickets and serves the configured sites. It answers every path under every host name,
+ * so give it an HTTP/1.1 Fastify instance of its own. It starts even while the server is out of reach.
+ */
+export const gateway: FastifyPluginAsync<GatewayOptions> = async (app, options) => {
+  const services = startServices(app, options);
+  await app.register(async (scope) => addControlCalls(scope, services), UNLOGGED);
+  await app.register(async (scope) => addSiteRoutes(scope, new Router(services)), UNLOGGED);
+};

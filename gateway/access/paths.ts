@@ -3,24 +3,10 @@
  * a path is blocked if any reading of it matches, and public only if it has just one reading.
  */
 import { unescape } from 'node:querystring';
+import { matchesWildcard } from '../sites/wildcard.ts';
 
 /** More layers of percent-encoding than this are nobody's real address. */
 const MAX_DECODINGS = 4;
-
-/** `*` stands for any run of characters. Taking each piece at its first place never needs a second try. */
-export function matchesWildcard(pattern: string, text: string): boolean {
-  const [first, ...rest] = pattern.split('*') as [string, ...string[]];
-  const last = rest.pop();
-  if (last === undefined) return text === first;
-  if (!text.startsWith(first)) return false;
-  let position = first.length;
-  for (const piece of rest) {
-    const found = text.indexOf(piece, position);
-    if (found < 0) return false;
-    position = found + piece.length;
-  }
-  return text.length - last.length >= position && text.endsWith(last);
-}
 
 export function splitTarget(target: string): [path: string, query: string] {
   const mark = target.indexOf('?');
@@ -30,7 +16,7 @@ export function splitTarget(target: string): [path: string, query: string] {
 /** Dot segments, path parameters, backslashes, and escapes of anything that could become one. */
 const AMBIGUOUS = /\/\.\.|\/\.(\/|$)|\/\/|[\\;#\x7f-\xff]|%([01].|2[35ef]|3[bf]|5c|c[01]|e0%80|ef%b[cd]|u)/i;
 
-export function isUnambiguous(target: string): boolean {
+function isUnambiguous(target: string): boolean {
   return !AMBIGUOUS.test(splitTarget(target)[0]);
 }
 
@@ -46,7 +32,7 @@ function decode(text: string): string {
   return unescape(wide);
 }
 
-/** Each directory that a lenient server passes through on its way along the path, the last being where it ends. */
+/** Servers differ on whether `..` takes back an empty segment. */
 function resolve(path: string, keepsEmpty: boolean): string {
   const segments: string[] = [];
   for (const raw of fold(path).split(/[/\\]/)) {

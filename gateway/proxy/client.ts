@@ -50,7 +50,10 @@ class AnswerHandler implements Dispatcher.DispatchHandler {
   abort(): void {
     if (this.#isOver) return;
     this.#isOver = true;
-    this.#controller?.abort(new errors.RequestAbortedError());
+    const reason = new errors.RequestAbortedError();
+    // While it is still connecting, undici has nothing to abort.
+    if (this.#controller === undefined) this.#reject(reason);
+    else this.#controller.abort(reason);
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {

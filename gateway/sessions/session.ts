@@ -52,8 +52,7 @@ export class Session {
     if (response.destroyed || socket.destroyed) return;
     this.#answers.add(response);
     response.on('close', () => this.#answers.delete(response));
-    // Fastify's `inject` has no real connection.
-    if (socket instanceof Socket) this.#own(socket);
+    this.own(socket);
   }
 
   close(): void {
@@ -61,7 +60,10 @@ export class Session {
     for (const socket of this.#sockets) closeWhenIdle(socket);
   }
 
-  #own(socket: Socket): void {
+  /** The connection will be closed when the session ends. */
+  own(socket: Socket): void {
+    // Fastify's `inject` has no real connection.
+    if (!(socket instanceof Socket) || socket.destroyed) return;
     const previous = owners.get(socket);
     if (previous === undefined) socket.once('close', Session.#onSocketClose);
     else previous.#sockets.delete(socket);

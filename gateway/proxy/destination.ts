@@ -1,0 +1,66 @@
+/** Where a request goes. The two kinds of site differ only here. */
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import type { Site } from '../access/site.ts';
+import { rewriteResponse } from '../rewrite/index.ts';
+import type { Route, SiteDirectory } from '../sites/index.ts';
+import type { Answer } from './client.ts';
+import type { AddressMap } from './request-headers.ts';
+
+export interface Destination {
+  readonly site: Site;
+  /** The origin that the site believes it has, and the one to connect to. */
+  readonly origin: string;
+  readonly dial: string;
+  readonly isNamedHost: boolean;
+  /** Headers that every request to it needs. */
+  readonly headers: IncomingHttpHeaders;
+  readonly toUpstream: AddressMap;
+  readonly acceptEncoding: (given: IncomingHttpHeaders) => string;
+  readonly adapt: (
+    request: IncomingMessage,
+    target: string,
+    answer: Answer,
+  ) => Promise<Omit<Answer, 'statusCode'>>;
+}
+
+export function proxiedDestination(directory: SiteDirectory<Site>, route: Route<Site>): Destination {
+  return {
+    site: route.site,
+    origin: route.upstream,
+    dial: route.upstream,
+    isNamedHost: !route.byDomainRule,
+    headers: {},
+    // What a reader has just read on another site is outside too, even if the gateway serves both.
+    toUpstream: async (address) => {
+      const upstream = await directory.toUpstream(address);
+      return upstream && directory.routeTo(new URL(upstream).origin)?.site === route.site
+        ? upstream
+        : undefined;
+    },
+    acceptEncoding: () => 'gzip, deflate, br',
+    adapt: ({ method = 'GET', headers }, target, { statusCode: status, ...answer }) =>
+      rewriteResponse({
+        directory: directory as unknown as SiteDirectory,
+        route,
+        request: { method, target, headers },
+        response: { status, ...answer },
+      }),
+  };
+}
+
+const ACCEPTS_GZIP = /(^|,)\s*gzip\s*(,|$|;\s*q=(?!0(\.0*)?\s*(,|$)))/i;
+
+export function ownDestination(site: Site, origin: string, upstream: string): Destination {
+  const { protocol, host } = new URL(origin);
+  return {
+    site,
+    origin,
+    dial: upstream,
+    isNamedHost: true,
+    headers: { host, 'x-forwarded-host': host, 'x-forwarded-proto': protocol.slice(0, -1) },
+    toUpstream: async (address) => (URL.parse(address)?.origin === origin ? address : undefined),
+    // The body passes untouched, so the site is offered the one coding that every browser reads.
+    acceptEncoding: (given) => (ACCEPTS_GZIP.test(String(given['accept-encoding'])) ? 'gzip' : 'identity'),
+    adapt: async (_request, _target, answer) => answer,
+  };
+}

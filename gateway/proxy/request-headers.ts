@@ -1,0 +1,69 @@
+/** What a site learns from a request's headers. Nothing of the reader's goes upstream unless it is named here. */
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Site } from '../access/site.ts';
+import { withoutSecret } from '../sessions/secret.ts';
+import type { GatewaySettings } from '../settings.ts';
+import { passesRequestHeader } from '../sites/index.ts';
+import { matchesAnyName } from '../sites/wildcard.ts';
+import { endToEnd } from './response-headers.ts';
+
+/** These say what is asked for, or repeat what the site itself gave the page. */
+const PASSED = new Set(
+  `content-type content-length content-encoding range if-range if-match if-none-match if-modified-since
+  if-unmodified-since last-event-id x-requested-with x-csrf-token x-csrftoken x-xsrf-token
+  access-control-request-method access-control-request-headers
+  sec-websocket-key sec-websocket-version sec-websocket-protocol`.split(/\s+/),
+);
+
+/** Browsers differ in their Accept, so only the choices that a script makes are kept. */
+function uniformAccept(accept = ''): string {
+  const chosen = /^(application\/json|text\/event-stream)\b/i.exec(accept)?.[1];
+  return chosen ? `${chosen.toLowerCase()}, */*;q=0.1` : 'text/html,application/xhtml+xml,*/*;q=0.8';
+}
+
+export function uniformHeaders({ userAgent, language }: GatewaySettings['upstream']): IncomingHttpHeaders {
+  return { 'user-agent': userAgent, accept: uniformAccept(), 'accept-language': language };
+}
+
+/** Gives the site's own spelling of an address, if the address is one of the site's. */
+export type AddressMap = (address: string) => Promise<string | undefined>;
+
+export async function anonymousHeaders(
+  settings: GatewaySettings['upstream'],
+  site: Site,
+  given: IncomingHttpHeaders,
+  toUpstream: AddressMap,
+): Promise<IncomingHttpHeaders> {
+  const headers = uniformHeaders(settings);
+  const offered = endToEnd(withoutSecret(given));
+  // Sorted, because the order of its headers tells browsers apart.
+  for (const name of Object.keys(offered).sort()) {
+    const value = String(offered[name]);
+    if (PASSED.has(name)) {
+      if (name === 'content-length' || !matchesAnyName(site.blockedRequestHeaders, name))
+        headers[name] = value;
+    } else if (site.requestHeaders.length > 0 && passesRequestHeader(site, name)) {
+      headers[name] = (await toUpstream(value)) ?? value;
+    }
+  }
+  if (!passesRequestHeader(site, 'accept')) headers.accept = uniformAccept(given.accept);
+  // An outside origin is hidden but not dropped, so that the site's defence against forged requests still works.
+  if (given.origin !== undefined) headers.origin = (await toUpstream(given.origin)) ?? 'null';
+  const referer = given.referer === undefined ? undefined : await toUpstream(given.referer);
+  if (referer !== undefined) headers.referer = referer;
+  return headers;
+}
+
+/** An ordinary visitor's request as any reverse proxy would pass it, less what only the gateway may say. */
+export function ordinaryHeaders(site: Site, given: IncomingHttpHeaders, address = ''): IncomingHttpHeaders {
+  const vouching = site.signIn.by === 'header' ? site.signIn.name.toLowerCase() : '';
+  // CGI and its heirs read an underscore as a hyphen.
+  const reserved = [vouching, 'anonpass-access', 'expect', 'x-original-url', 'x-rewrite-url'].map(hyphenated);
+  const passed = Object.entries(endToEnd(withoutSecret(given))).filter(
+    ([name]) => !reserved.includes(hyphenated(name)),
+  );
+  const chain = [given['x-forwarded-for'], address].filter(Boolean).join(', ');
+  return { ...Object.fromEntries(passed), 'x-forwarded-for': chain };
+}
+
+const hyphenated = (name: string): string => name.replaceAll('_', '-');

@@ -1,0 +1,79 @@
+/** Sends each request, by its Host, to a site or to the gateway's own pages. */
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { admit } from '../access/admit.ts';
+import { Denial, unknownSite } from '../access/denials.ts';
+import { hostnameIn, proxiedSite, type Site } from '../access/site.ts';
+import type { Services } from '../services.ts';
+import type { SignInSite } from '../signin/index.ts';
+import { allowsMethod, isAnonymous, SiteDirectory } from '../sites/index.ts';
+import { ownDestination, proxiedDestination, type Destination } from './destination.ts';
+import { entrance } from './entrance.ts';
+import { answerFailure } from './failures.ts';
+import { forward, isPreflight } from './forward.ts';
+import { signInSite } from './sign-in-site.ts';
+
+function checkMethod(site: Site, method: string): void {
+  // TRACE would show a reader the headers with which the gateway signs in.
+  if (site.own ? method !== 'TRACE' : allowsMethod(site, method)) return;
+  const allow = ['GET', 'HEAD', 'POST', 'OPTIONS', ...site.methods].join(', ');
+  throw new Denial(405, 'This kind of request is not passed on', `The gateway allows ${allow} here.`, {
+    allow,
+  });
+}
+
+export class Router {
+  readonly #services: Services;
+  readonly #directory: SiteDirectory<Site>;
+  readonly #entrance: ReturnType<typeof entrance>;
+  readonly #signInSites = new Map<Site, SignInSite>();
+
+  constructor(services: Services) {
+    const { settings, store } = services;
+    this.#services = services;
+    this.#directory = new SiteDirectory(settings.origin, settings.sites.map(proxiedSite), store);
+    this.#entrance = entrance(services, this.#directory);
+  }
+
+  async destinationAt(host = ''): Promise<Destination | undefined> {
+    const site = this.#services.ownSiteAt(host);
+    if (site?.own?.upstream) return ownDestination(site, site.own.origin, site.own.upstream);
+    const route = await this.#directory.lookup(host);
+    return route && proxiedDestination(this.#directory, route);
+  }
+
+  /** Always answers, and never rejects. */
+  async serve(request: IncomingMessage, response: ServerResponse, target: string): Promise<void> {
+    const { method = 'GET', headers } = request;
+    let admittedTo: Site | undefined;
+    try {
+      const destination = await this.destinationAt(headers.host);
+      if (destination === undefined) {
+        if (hostnameIn(headers.host) !== this.#directory.gateway.hostname) throw unknownSite();
+        return await this.#entrance(target, response);
+      }
+      const { site } = destination;
+      checkMethod(site, method);
+      const isOpen = isPreflight(request) || isAnonymous(site, method, destination.origin, target);
+      const admission = await admit(this.#services, { site, target, headers, isOpen }, response);
+      admittedTo = site;
+      const exchange = { request, response, target, destination, admission };
+      await forward(this.#services, { ...exchange, signInSite: this.#signInSite(destination) });
+    } catch (error) {
+      answerFailure(this.#services, response, error, admittedTo);
+    }
+  }
+
+  #signInSite(destination: Destination): SignInSite {
+    const { site } = destination;
+    let known = this.#signInSites.get(site);
+    if (known === undefined) {
+      known = signInSite(this.#services, site, (origin) => {
+        if (site.own) return origin === destination.origin ? destination : undefined;
+        const route = this.#directory.routeTo(origin);
+        return route && proxiedDestination(this.#directory, route);
+      });
+      this.#signInSites.set(site, known);
+    }
+    return known;
+  }
+}
