@@ -11,10 +11,16 @@ export const TYPE = {
   reup: 3,
   revocableLogin: 4,
   refresh: 5,
+  list: 6,
+  listDelta: 7,
+  walletRequest: 16,
+  transaction: 17,
+  spendRecord: 18,
+  proofOfGuilt: 19,
   secretKey: 128,
   pendingRegistration: 129,
   credential: 130,
-  pendingRefresh: 131,
+  pendingWallet: 144,
 } as const;
 
 export function typeTag(type: number): Uint8Array {
