@@ -4,13 +4,13 @@ import type { Agent, AgentOptions, Subscription } from './api.ts';
 import { backup, handOver, restore } from './backup.ts';
 import type { Context } from './context.ts';
 import { describe, discover, keyFrom } from './descriptors.ts';
+import { grantAt } from './grants.ts';
 import { Network } from './network.ts';
 import { systemClock } from './platform.ts';
 import { Problem } from './problem.ts';
 import { Prover } from './prover.ts';
 import { Records } from './records.ts';
 import { subscribe } from './registration.ts';
-import { holdingAt } from './seats.ts';
 import { Service } from './service.ts';
 import { transitCode } from './transit.ts';
 import { viewOf } from './view.ts';
@@ -92,8 +92,7 @@ export function createAgent(options: AgentOptions): Agent {
       for (const server of await records.servers()) await service(server).maintain();
     },
     async precompute(server) {
-      const holding = holdingAt(await records.read(server), clock.now());
-      if (holding) await context.prover.precompute(holding);
+      await context.prover.precompute((await grantAt(context, server, clock.now())).credential);
     },
     transitCode: (server, epochs = 3) => transitCode(context, server, epochs),
 

@@ -2,7 +2,7 @@
 import { fromBase64url, toBase64url } from '../../protocol/base64url.ts';
 import * as scheme from '../../wasm-crypto/index.ts';
 import { Problem, type ProblemCode } from './problem.ts';
-import type { Holding, ServiceKey } from './records.ts';
+import type { ServiceKey } from './records.ts';
 import type { Showing } from './seats.ts';
 
 export async function loadCrypto(): Promise<void> {
@@ -65,13 +65,13 @@ export class Prover {
     };
   }
 
-  async precompute(holding: Holding): Promise<void> {
-    const loaded = await this.#load(holding);
+  async precompute(credential: string): Promise<void> {
+    const loaded = await this.#load(credential);
     loaded.prepared ??= scheme.prepareLogin(loaded.credential);
   }
 
-  async login({ holding, seat, from, to }: Showing, binding: string): Promise<string> {
-    const loaded = await this.#load(holding);
+  async login({ credential, seat, from, to }: Showing, binding: string): Promise<string> {
+    const loaded = await this.#load(credential);
     const prepared = loaded.prepared ?? scheme.prepareLogin(loaded.credential);
     loaded.prepared = undefined;
     return toBase64url(
@@ -79,14 +79,14 @@ export class Prover {
     );
   }
 
-  async reup({ holding, seat, from, to }: Showing, binding: string): Promise<string> {
-    const { credential } = await this.#load(holding);
+  async reup({ credential: bytes, seat, from, to }: Showing, binding: string): Promise<string> {
+    const { credential } = await this.#load(bytes);
     return toBase64url(
       scheme.createReup(credential, { binding: fromBase64url(binding), seat, epoch: from, count: to - from }),
     );
   }
 
-  async #load({ credential: bytes }: Holding): Promise<Loaded> {
+  async #load(bytes: string): Promise<Loaded> {
     await loadCrypto();
     if (this.#loaded?.bytes !== bytes) {
       this.#loaded = {

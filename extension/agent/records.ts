@@ -38,6 +38,15 @@ const Holding = z.object({
 });
 export type Holding = z.infer<typeof Holding>;
 
+/** A credential that is good for some of a holding's epochs. */
+export interface Grant {
+  /** The `id` of the holding whose marks it must keep to. */
+  readonly holdingId: string;
+  readonly credential: string;
+  /** The last epoch that it can claim. A session goes beyond that by a login for the next epoch. */
+  readonly lastEpoch: number;
+}
+
 /** Times are the server's. */
 const StoredSession = z.object({
   slot: z.string(),

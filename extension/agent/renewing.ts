@@ -1,5 +1,5 @@
 /** Keeping a session admitted: a re-up at a random moment of its last epoch, and repairs when that fails. */
-import { epochStartMs, periodEndMs } from '../../protocol/epochs.ts';
+import { epochStartMs } from '../../protocol/epochs.ts';
 import type { Context } from './context.ts';
 import { onThrowaway, Refused } from './line.ts';
 import { Problem } from './problem.ts';
@@ -60,15 +60,16 @@ export class Renewal {
   async #renew(): Promise<void> {
     const session = this.#session;
     const { admittedUntil } = session.state;
-    const crossing = await this.#waitForMoment(admittedUntil);
-    if (session.time.now() >= admittedUntil) return session.login();
-    if (crossing) await this.#prepareCrossing(admittedUntil);
+    await this.#waitForMoment(admittedUntil);
+    if (session.time.now() >= admittedUntil) return this.#mend();
+    if (await session.reup()) return;
+    await this.#prepareCrossing(admittedUntil);
     this.#signal.throwIfAborted();
-    await session.extend();
+    await session.cross();
   }
 
-  /** Waits for the moment to buy the time from `until`, and says whether that time is another key's. */
-  async #waitForMoment(until: number): Promise<boolean> {
+  /** Waits for a random moment at which to buy the time from `until` (client rule 4). */
+  async #waitForMoment(until: number): Promise<void> {
     const { time, epochMs } = this.#session;
     const record = await this.#context.records.read(this.#server);
     const next = record.keys.find((key) => covers(key, until));
@@ -77,8 +78,6 @@ export class Renewal {
     const earliest = Math.max(until - length, time.now());
     const latest = Math.max(until - length * (1 - REUP_WINDOW), earliest);
     await this.#sleepUntil(earliest + this.#context.random() * (latest - earliest));
-    const held = holdingAt(record, until - 1);
-    return held !== undefined && periodEndMs(held.key) === until;
   }
 
   async #sleepUntil(moment: number): Promise<void> {

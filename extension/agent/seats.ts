@@ -4,11 +4,12 @@
  */
 import { epochAt, epochEndMs, periodEndMs, periodStartMs, type Period } from '../../protocol/epochs.ts';
 import { Problem } from './problem.ts';
-import type { Holding, Mark, ServiceRecord } from './records.ts';
+import type { Grant, Holding, Mark, ServiceKey, ServiceRecord } from './records.ts';
 
 /** Leave to show the tokens of `seat` for the epochs `from` to `to`. */
 export interface Showing {
-  readonly holding: Holding;
+  readonly key: ServiceKey;
+  readonly credential: string;
   readonly seat: number;
   readonly from: number;
   readonly to: number;
@@ -79,20 +80,23 @@ export function seatAt(record: ServiceRecord, owner: string, time: number): Seat
   return undefined;
 }
 
-/** Raises the mark as far towards `wanted` as the key and the server allow at `now`. */
+/** Raises the mark as far towards `wanted` as the grant and the server allow at `now`. */
 export function show(
   record: ServiceRecord,
   { holding, seat, epoch, mark }: Seat,
+  { holdingId, credential, lastEpoch }: Grant,
   wanted: number,
   now: number,
 ): Showing {
-  const { epochSeconds, lastEpoch } = holding.key;
+  if (holdingId !== holding.id) throw new Problem('lapsed');
+  const { key } = holding;
+  const { epochSeconds } = key;
   const furthest = epochAt(now, epochSeconds) + Math.min(record.maxEpochs, 255) - 1;
   const to = Math.max(epoch, Math.min(wanted, lastEpoch, furthest));
   mark.to = Math.max(mark.to, to);
   const session = record.sessions.find(({ id }) => id === mark.owner);
   if (session) session.markedUntil = Math.max(session.markedUntil, epochEndMs(mark.to, epochSeconds));
-  return { holding, seat, from: epoch, to };
+  return { key, credential, seat, from: epoch, to };
 }
 
 /** Nobody may show these tokens again. The marks stay, so the seats stay used. */

@@ -10,7 +10,7 @@ export class Service {
   readonly #context: Context;
   readonly #server: string;
   #maintaining: Promise<void> | undefined;
-  #upkeep: Promise<void> | undefined;
+  #keepingUp = false;
 
   constructor(context: Context, server: string) {
     this.#context = context;
@@ -20,9 +20,12 @@ export class Service {
   async connect(name: string, options: ConnectOptions): Promise<Session> {
     if (this.#context.closing.aborted) throw new Problem('cancelled');
     const session = await this.#slot(name).connect(options);
-    this.#upkeep ??= everySoOften(this.#context, this.#server, () => this.maintain())
-      .catch(() => undefined)
-      .finally(() => (this.#upkeep = undefined));
+    if (!this.#keepingUp) {
+      this.#keepingUp = true;
+      void everySoOften(this.#context, this.#server, () => this.maintain())
+        .catch(() => undefined)
+        .finally(() => (this.#keepingUp = false));
+    }
     return session;
   }
 

@@ -2,11 +2,12 @@
 import { decodeJwt } from 'jose';
 import * as z from 'zod/mini';
 import { fromBase64url } from '../../protocol/base64url.ts';
-import { epochEndMs, epochStartMs, periodEndMs } from '../../protocol/epochs.ts';
+import { epochEndMs, epochStartMs } from '../../protocol/epochs.ts';
 import { AUTH_SCHEME, PATHS, SessionAnswer, TicketAnswer } from '../../protocol/http.ts';
 import { TicketClaims } from '../../protocol/tickets.ts';
 import { digest } from './bytes.ts';
 import type { Context } from './context.ts';
+import { grantAt } from './grants.ts';
 import { Line } from './line.ts';
 import { Problem } from './problem.ts';
 import type { ServiceRecord, StoredSession } from './records.ts';
@@ -58,39 +59,52 @@ export class LiveSession {
 
   /** Logs in for the current epoch and all that are marked after it. This also mends a session (rule 2). */
   async login(): Promise<void> {
+    const now = this.time.now();
+    const grant = await grantAt(this.#context, this.#server, now);
     const showing = await this.#update((record) => {
-      const now = this.time.now();
       const seat = this.#seatAt(record, now);
       const { epochSeconds } = seat.holding.key;
       const late = now - epochStartMs(seat.epoch, epochSeconds) >= REUP_WINDOW * epochSeconds * 1000;
-      return show(record, seat, Math.max(seat.mark.to, seat.epoch + Number(late)), now);
+      return show(record, seat, grant, Math.max(seat.mark.to, seat.epoch + Number(late)), now);
     });
     await this.#claim('login', showing);
   }
 
-  /** Buys the time after `admittedUntil`: by a re-up, or where that is another credential's, by a login. */
-  async extend(): Promise<void> {
+  /** Buys the epochs after `admittedUntil`. Resolves with false, having sent nothing, if they are another credential's. */
+  async reup(): Promise<boolean> {
+    const lastMoment = this.state.admittedUntil - 1;
+    const grant = await grantAt(this.#context, this.#server, lastMoment);
+    const showing = await this.#update((record) => {
+      const held = this.#seatAt(record, lastMoment);
+      if (held.epoch >= grant.lastEpoch) return undefined;
+      return show(record, held, grant, held.epoch + this.#context.reupEpochs, this.time.now());
+    });
+    if (!showing) return false;
+    // A service whose `maxEpochs` is 1 allows no re-up.
+    if (showing.to === showing.from) throw new Problem('lapsed');
+    await this.#claim('reup', showing);
+    return true;
+  }
+
+  /** Goes on to the next credential, by a login with the same binding for the epoch after `admittedUntil`. */
+  async cross(): Promise<void> {
     const { id, admittedUntil } = this.state;
-    const [call, showing] = await this.#update((record): ['login' | 'reup', Showing] => {
-      const now = this.time.now();
+    const grant = await grantAt(this.#context, this.#server, admittedUntil);
+    const showing = await this.#update((record) => {
       const held = this.#seatAt(record, admittedUntil - 1);
-      if (admittedUntil < periodEndMs(held.holding.key)) {
-        return ['reup', show(record, held, held.epoch + this.#context.reupEpochs, now)];
-      }
       const next = holdingAt(record, admittedUntil);
-      if (!next) throw new Problem('no_key');
-      if (
+      if (next === held.holding) held.mark.to = Math.max(held.mark.to, held.epoch + 1);
+      else if (
+        next &&
         !seatAt(record, id, admittedUntil) &&
         !takeSeat(record, next, id, admittedUntil, this.#context.random())
       ) {
         throw noFreeSeat(next, ownSeats(record, next.key.seats), this.time.offset());
       }
       const seat = this.#seatAt(record, admittedUntil);
-      return ['login', show(record, seat, seat.epoch, now)];
+      return show(record, seat, grant, seat.epoch, this.time.now());
     });
-    // A service whose `maxEpochs` is 1 allows no re-up.
-    if (call === 'reup' && showing.to === showing.from) throw new Problem('lapsed');
-    await this.#claim(call, showing);
+    await this.#claim('login', showing);
   }
 
   /** The session can show no more tokens. */
@@ -141,7 +155,7 @@ export class LiveSession {
   }
 
   async #claim(call: 'login' | 'reup', showing: Showing): Promise<void> {
-    const { epochSeconds } = showing.holding.key;
+    const { epochSeconds } = showing.key;
     this.epochMs = epochSeconds * 1000;
     // A call that hangs must leave time for another try within the epochs that are marked.
     const timeoutMs = Math.min(15_000, Math.max(3000, this.epochMs / 3));

@@ -1,11 +1,12 @@
 /** A login for a turnstile, made offline. It may repeat its own tokens (client rule 10), but never a session's. */
 import { toBase64url } from '../../protocol/base64url.ts';
-import { epochAt, epochEndMs, periodEndMs } from '../../protocol/epochs.ts';
+import { epochAt, epochEndMs } from '../../protocol/epochs.ts';
 import type { TransitCode } from './api.ts';
 import { randomBytes } from './bytes.ts';
 import type { Context } from './context.ts';
+import { grantAt } from './grants.ts';
 import { Problem } from './problem.ts';
-import { holdingAt, inUse, noFreeSeat, ownSeats, type Showing } from './seats.ts';
+import { holdingAt, noFreeSeat, ownSeats, type Showing } from './seats.ts';
 
 /** Owns the marks of codes. No session has an id this short. */
 const PASS = 'pass';
@@ -14,14 +15,14 @@ export async function transitCode(context: Context, server: string, epochs: numb
   if (!Number.isInteger(epochs) || epochs < 1 || epochs > 255)
     throw new RangeError('A code is for 1 to 255 epochs.');
   const now = context.clock.now();
+  const stored = await context.records.read(server);
+  if (stored.renewal?.refused && !holdingAt(stored, now)) throw new Problem('subscription_ended');
+  const grant = await grantAt(context, server, now);
   const { overlaps, ...showing } = await context.records.update(
     server,
     (record): Showing & { overlaps: boolean } => {
       const holding = holdingAt(record, now);
-      if (!holding) {
-        const ended = record.renewal?.refused && inUse(record).every(({ key }) => periodEndMs(key) <= now);
-        throw new Problem(ended ? 'subscription_ended' : 'no_key');
-      }
+      if (holding?.id !== grant.holdingId) throw new Problem('no_key');
       const from = epochAt(now, holding.key.epochSeconds);
       const to = from + epochs - 1;
       // Always the same seat: a pass is one rider's, and the other seats are for handing over.
@@ -33,12 +34,12 @@ export async function transitCode(context: Context, server: string, epochs: numb
         throw noFreeSeat(holding, seats, 0);
       const since = mark?.owner === PASS ? mark.from : mark ? mark.to + 1 : 0;
       holding.marks[seat] = { from: since, to: Math.max(to, mark?.to ?? to), owner: PASS };
-      return { holding, seat, from, to, overlaps: used };
+      return { key: holding.key, credential: grant.credential, seat, from, to, overlaps: used };
     },
   );
   // A turnstile ignores the binding.
   const message = await context.prover.login(showing, toBase64url(randomBytes(32)));
-  const { epochSeconds } = showing.holding.key;
+  const { epochSeconds } = showing.key;
   context.changed(server);
   return {
     message,
