@@ -1,13 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
+import { wholeNumber } from '../arguments.ts';
 import type { DemoFlags } from '../demo/flags.ts';
-
-function wholeNumber(least: number, most: number): (text: string) => number {
-  return (text) => {
-    const value = /^\s*\d+\s*$/.test(text) ? Number(text) : NaN;
-    if (value >= least && value <= most) return value;
-    throw new InvalidArgumentError(`Expected a whole number from ${least} to ${most}.`);
-  };
-}
 
 function siteAddress(text: string): URL {
   const url = /^\s*https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
