@@ -4,20 +4,11 @@ import { concat, sized, TYPE, typeTag } from '../bytes.ts';
 import { decodeScalar, encode, G, H } from '../curve.ts';
 import * as api from '../index.ts';
 import { encodeKeyPair } from '../keys.ts';
+import { verdict } from './fixture.ts';
 import vectors from '../vectors/core-v1.json' with { type: 'json' };
 
 /** What the code did with each vector, and what it should have done. */
 export type Outcome = { name: string; actual: string; expected: string };
-
-export function verdict(run: () => unknown): string {
-  try {
-    run();
-    return 'accepted';
-  } catch (error) {
-    if (error instanceof api.CryptoError) return error.code;
-    throw error;
-  }
-}
 
 /** The vectors allow either code; this pins the ones that do not depend on the verifier. */
 const MALFORMED = /cut short|version|identity|subgroup|below q|sent as/;

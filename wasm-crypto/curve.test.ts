@@ -1,0 +1,129 @@
+import { bytesToHex, hexToBytes } from '@noble/hashes/utils.js';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Reader, times, u32, u64, u8 } from './bytes.ts';
+import * as curve from './curve.ts';
+import { seeded, verdict } from './testing/fixture.ts';
+
+await curve.initCrypto();
+const { decodePoint, decodePoint2, decodeScalar, encode, G, H, mul, ORDER, scalar } = curve;
+const random = seeded('curve');
+const FIELD =
+  0x1a0111ea397fe69a4b1ba7b6434bacd764774b84f38512bf6730d2a0f6b0f6241eabfffeb153ffffb9feffffffffaaabn;
+const bytesOf = (value: bigint, length: number) => hexToBytes(value.toString(16).padStart(2 * length, '0'));
+const compressed = (x: bigint) => bytesOf(x | (1n << 383n), 48);
+
+test.each([
+  ['scalar', decodeScalar, encode(scalar(-5))],
+  ['point of G1', decodePoint, encode(G)],
+  ['point of G2', decodePoint2, encode(H)],
+])('a %s is refused, or encodes to the same bytes', (_name, decode, good) => {
+  const anyBytes = fc.uint8Array({ minLength: good.length - 1, maxLength: good.length + 1 });
+  const otherFlags = fc.nat(255).map((first) => Uint8Array.of(first, ...good.subarray(1)));
+  const property = fc.property(fc.oneof(anyBytes, otherFlags, fc.constant(good)), (bytes) => {
+    if (verdict(() => decode(bytes)) === 'accepted') expect(encode(decode(bytes))).toEqual(bytes);
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test('a scalar is below q', () => {
+  expect(curve.toBigInt(decodeScalar(bytesOf(ORDER - 1n, 32)))).toBe(ORDER - 1n);
+  expect(verdict(() => decodeScalar(bytesOf(ORDER, 32)))).toBe('malformed');
+});
+
+test('the identity is refused, however it is spelt', () => {
+  for (const [decode, length] of [
+    [decodePoint, 48],
+    [decodePoint2, 96],
+  ] as const) {
+    for (const [first, last] of [
+      [0xc0, 0],
+      [0xc0, 1],
+      [0xe0, 0],
+      [0x40, 0],
+      [0, 0],
+    ]) {
+      const bytes = Uint8Array.of(first!, ...new Uint8Array(length - 2), last!);
+      expect(verdict(() => decode(bytes))).toBe('malformed');
+    }
+  }
+});
+
+test('a point of the curve outside the subgroup is refused', () => {
+  // (0, 2) has order 3. About half of the other small x are on the curve, and none is in the subgroup.
+  for (let x = 0n; x < 20n; x++) expect(verdict(() => decodePoint(compressed(x)))).toBe('malformed');
+});
+
+test('x + p is no second spelling of x', () => {
+  const xs = times(20, (k) => BigInt(`0x${bytesToHex(encode(mul(G, scalar(k + 1))))}`) % (1n << 381n));
+  const x = xs.find((x) => x + FIELD < 1n << 381n)!;
+  expect(verdict(() => decodePoint(compressed(x)))).toBe('accepted');
+  expect(verdict(() => decodePoint(compressed(x + FIELD)))).toBe('malformed');
+});
+
+test('scalars keep integers of more than 32 bits, and negative ones', () => {
+  for (const value of [0n, 2n ** 31n, 2n ** 56n - 1n, ORDER - 1n])
+    expect(curve.toBigInt(scalar(value))).toBe(value);
+  expect(curve.toBigInt(scalar(-1))).toBe(ORDER - 1n);
+});
+
+test('a sum takes no terms, repeated points, and more terms than mcl does', () => {
+  expect(curve.sum([]).isZero()).toBe(true);
+  expect(
+    curve
+      .sum([
+        [scalar(2), G],
+        [scalar(3), G],
+      ])
+      .isEqual(mul(G, scalar(5))),
+  ).toBe(true);
+  const many = times(6000, (i): curve.Term => [scalar(i + 1), G.clone()]);
+  expect(curve.sum(many).isEqual(mul(G, scalar((6000 * 6001) / 2)))).toBe(true);
+});
+
+test('a masked multiplication is the plain one', () => {
+  const k = curve.randomScalar(random);
+  expect(curve.mulMasked(G, k, random).isEqual(mul(G, k))).toBe(true);
+});
+
+test('two false pairing claims do not cancel', () => {
+  const [two, three, four] = [2, 3, 4].map((k) => mul(G, scalar(k)));
+  const key = mul(H, scalar(3));
+  expect(
+    curve.pairingsHold(
+      [
+        [three!, G, key],
+        [three!, G, key],
+      ],
+      random,
+    ),
+  ).toBe(true);
+  expect(
+    curve.pairingsHold(
+      [
+        [two!, G, key],
+        [four!, G, key],
+      ],
+      random,
+    ),
+  ).toBe(false);
+});
+
+test('a source of zeros is not taken for randomness', () => {
+  expect(() => curve.randomScalar((length) => new Uint8Array(length))).toThrow('broken');
+});
+
+test('the reader keeps to a view of a larger buffer, and hands out copies', () => {
+  const pool = Buffer.from([9, 9, ...u8(1), ...u32(2 ** 32 - 1), ...u64(2n ** 64n - 1n), 5, 9]);
+  const reader = new Reader(pool.subarray(2, -1), 'sample');
+  expect([reader.u8(), reader.u32(), reader.u64()]).toEqual([1, 2 ** 32 - 1, 2n ** 64n - 1n]);
+  expect(() => reader.end()).toThrow('longer');
+  const last = reader.bytes(1);
+  pool.fill(0);
+  expect([...last]).toEqual([5]);
+  expect(() => reader.u8()).toThrow('cut short');
+});
+
+test('an integer that does not fit its field is not wrapped', () => {
+  for (const value of [256, -1, 1.5, NaN]) expect(() => u8(value)).toThrow(RangeError);
+});
