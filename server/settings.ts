@@ -1,4 +1,4 @@
-/** What an operator can set. Fields marked `secret` may come from the environment or a file. */
+/** What an operator can set. */
 import * as z from 'zod';
 import { Origin } from '../protocol/descriptor.ts';
 import { DEFAULT_MAX_EPOCHS } from '../protocol/epochs.ts';
@@ -7,11 +7,9 @@ import { CALENDAR_PERIODS, shortestSeconds } from './keys/calendar.ts';
 const DAY_SECONDS = 86_400;
 const Name = z.string().min(1).max(200);
 const origin = (): z.ZodString => z.string().check(...(Origin._zod.def.checks ?? []));
-const secret = (minLength: number): z.ZodString => z.string().min(minLength).max(1000).meta({ secret: true });
+const secret = (minLength: number): z.ZodString => z.string().min(minLength).max(1000);
 const bearerToken = (): z.ZodString =>
-  secret(16)
-    .regex(/^[!-~]+$/, 'Expected printable ASCII without spaces.')
-    .meta({ secret: true });
+  secret(16).regex(/^[!-~]+$/, 'Expected printable ASCII without spaces.');
 
 export const TurnstileSettings = z.strictObject({
   epochs: z.int().min(2).max(255).default(3).describe('For how many epochs a scan locks a pass.'),
@@ -25,7 +23,7 @@ export type TurnstileSettings = z.output<typeof TurnstileSettings>;
 
 const StripeSettings = z.strictObject({
   webhookSecret: secret(8).describe("The webhook endpoint's signing secret, whsec_…."),
-  graceDays: z.int().min(0).max(60).default(3).describe('Days allowed for a renewal to be paid.'),
+  graceDays: z.int().min(0).max(60).default(1).describe('Days allowed for a renewal to be paid.'),
   oneTimeDays: z
     .int()
     .min(1)
@@ -126,12 +124,14 @@ const Fields = z.strictObject({
 });
 
 export const ServerSettings = Fields.superRefine(
-  ({ period, epochSeconds, maxEpochs, turnstile }, context) => {
+  ({ period, epochSeconds, maxEpochs, ticketKeySeconds, turnstile }, context) => {
     const fault = (path: string[], message: string): void =>
       context.addIssue({ code: 'custom', path, message });
     if (shortestSeconds(period) < maxEpochs * epochSeconds) {
       fault(['period'], `A period must hold maxEpochs epochs, which is ${maxEpochs * epochSeconds} seconds.`);
     }
+    if (ticketKeySeconds < epochSeconds)
+      fault(['ticketKeySeconds'], 'A ticket key must last at least an epoch.');
     if (turnstile && turnstile.epochs > maxEpochs) {
       fault(['turnstile', 'epochs'], `A scan cannot take more than maxEpochs, which is ${maxEpochs}.`);
     }

@@ -97,10 +97,11 @@ export function addSubscriptionRoutes(api: AdminApi, base: Base): void {
         response: { 200: Many, default: Refused },
       },
     },
-    (request, reply) =>
-      reply
-        .type('application/json')
-        .send(Readable.from(listing(request.query.status), { objectMode: false }) as never),
+    (request, reply) => {
+      // A stream passes the schema by.
+      const stream = Readable.from(listing(request.query.status), { objectMode: false });
+      void reply.type('application/json').send(stream as never);
+    },
   );
 
   api.post(

@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { Piscina } from 'piscina';
-import { AnonPassError, isErrorCode } from '../../protocol/errors.ts';
+import { AnonPassError } from '../../protocol/errors.ts';
 import type { Outcome, Task } from './thread.ts';
 import { JobQueue, type Priority } from './queue.ts';
 
@@ -77,10 +77,12 @@ export class WorkerPool {
       }),
     );
     if ('value' in outcome) return outcome.value as Output<Jobs[Name]>;
-    throw new AnonPassError(isErrorCode(outcome.code) ? outcome.code : 'malformed', outcome.message);
+    throw new AnonPassError(outcome.code, outcome.message);
   }
 
   close(): Promise<void> {
     return this.#threads.destroy();
   }
 }
+
+export const PROOFS = jobModule<typeof import('./proofs.ts')>('#built/server/workers/proofs.js');

@@ -1,0 +1,67 @@
+/** The server: the descriptor, the time, register, login and re-up, and what its settings add to them. */
+import type { FastifyInstance } from 'fastify';
+import { AnonPassError } from '../protocol/errors.ts';
+import { PATHS } from '../protocol/http.ts';
+import { describe } from './descriptor.ts';
+import { answerByProtocol, bearerOf, call, messageOf } from './http.ts';
+import type { PeriodKey } from './keys/keyring.ts';
+import type { ServerOptions } from './options.ts';
+import { startService, type Service } from './service.ts';
+import { Sessions } from './sessions/sessions.ts';
+import { limitGuessing } from './subscriptions/guessing.ts';
+import { SubscriptionRecords } from './subscriptions/records.ts';
+import { register } from './subscriptions/register.ts';
+import { addTurnstile } from './turnstile/turnstile.ts';
+import { PROOFS } from './workers/pool.ts';
+
+function addProtocol(app: FastifyInstance, service: Service, { gateways }: ServerOptions): void {
+  const { clock } = service;
+  const records = new SubscriptionRecords(service);
+  const sessions = new Sessions(service);
+
+  app.get(PATHS.descriptor, call('descriptor'), () => describe(service, gateways));
+  app.get(PATHS.time, call('time'), async () => ({ now: clock() }));
+  app.post(PATHS.login, call('login'), async (request) => ({
+    ticket: await sessions.login(messageOf(request)),
+    now: clock(),
+  }));
+  app.post(PATHS.reup, call('reup'), async (request) => ({
+    ticket: await sessions.reup(messageOf(request)),
+    now: clock(),
+  }));
+  app.post(PATHS.register, call('register'), async (request, reply) => {
+    const message = messageOf(request);
+    const subscription = await records.byCode(bearerOf(request));
+    await limitGuessing(service, request, reply, subscription !== undefined);
+    if (!subscription)
+      throw new AnonPassError('bad_code', 'That is not a subscription code of this service.');
+    return { signature: await register(service, subscription, message), now: clock() };
+  });
+  app.route({
+    method: ['GET', 'POST', 'PUT', 'DELETE'],
+    url: '/anonpass/v1/*',
+    handler: () => Promise.reject(new AnonPassError('not_found', 'The server has no such call.')),
+  });
+}
+
+/**
+ * It answers whatever the Host header, and stops its threads when the app closes. Turn Fastify's request
+ * logging off, and set `trustProxy` behind a proxy: wrong codes are counted by `request.ip`.
+ */
+export async function anonpassServer(app: FastifyInstance, options: ServerOptions): Promise<void> {
+  const service = await startService(app, options);
+  const { settings, store, clock, keyring, workers } = service;
+  answerByProtocol(app, clock, service.metrics);
+  addProtocol(app, service, options);
+
+  if (settings.turnstile) {
+    addTurnstile<PeriodKey>(app, {
+      settings: settings.turnstile,
+      store,
+      clock,
+      findKey: (keyId) => keyring.find(keyId),
+      verify: ({ keyId, secretKey }, message) =>
+        workers.run('login', PROOFS, 'verifyLogin', { keyId, key: secretKey, message }),
+    });
+  }
+}

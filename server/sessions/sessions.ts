@@ -1,0 +1,79 @@
+/** Login and re-up: check the request, verify its proof, claim its tokens, and only then sign a ticket. */
+import { toBase64url } from '../../protocol/base64url.ts';
+import { epochEndMs, epochStartMs } from '../../protocol/epochs.ts';
+import { AnonPassError } from '../../protocol/errors.ts';
+import { readLogin, readReup, type SessionRequest } from '../../wasm-crypto/index.ts';
+import type { PeriodKey } from '../keys/keyring.ts';
+import type { Service } from '../service.ts';
+import { signTicket } from '../tickets.ts';
+import { PROOFS } from '../workers/pool.ts';
+import { checkRequest, lastEpochOf, wrongEpoch } from './rules.ts';
+import { tokenEntries } from './token-table.ts';
+
+const notLoggedIn = (): AnonPassError =>
+  new AnonPassError('not_logged_in', 'The session does not hold that epoch. Log in again.');
+
+export class Sessions {
+  readonly #service: Service;
+  /** The table entries of the re-ups that joined a queue and are not yet verified. */
+  readonly #queued = new Set<string>();
+
+  constructor(service: Service) {
+    this.#service = service;
+  }
+
+  async login(message: Uint8Array): Promise<string> {
+    const { keyring, workers, settings, clock } = this.#service;
+    const request = readLogin(message);
+    const key = await keyring.find(toBase64url(request.keyId));
+    if (checkRequest(request, key, settings.maxEpochs, clock()) > 1)
+      throw wrongEpoch('A login is for the current epoch or the next.');
+    const holder = toBase64url(request.binding);
+    await workers.run('login', PROOFS, 'verifyLogin', { keyId: key.keyId, key: key.secretKey, message });
+    return this.#grant(key, request, holder);
+  }
+
+  async reup(message: Uint8Array): Promise<string> {
+    const { keyring, workers, settings, clock } = this.#service;
+    const request = readReup(message);
+    const key = await keyring.find(toBase64url(request.keyId));
+    checkRequest(request, key, settings.maxEpochs, clock());
+    const holder = toBase64url(request.binding);
+    const held = tokenEntries(key, request, clock())[0]!.key;
+    const verify = (): Promise<void> =>
+      workers.run('reup', PROOFS, 'verifyReup', { keyId: key.keyId, key: key.secretKey, message });
+    await (workers.waiting === 0 ? verify() : this.#ifLive(held, holder, verify));
+    return this.#grant(key, request, holder, held);
+  }
+
+  /** Re-ups go to the front of the queue and anyone can make one, so only a live session gets a place, and only one. */
+  async #ifLive(held: string, holder: string, verify: () => Promise<void>): Promise<void> {
+    if ((await this.#service.store.get(held)) !== holder) throw notLoggedIn();
+    if (this.#queued.has(held))
+      throw new AnonPassError('unavailable', 'A re-up of this session is already waiting.');
+    this.#queued.add(held);
+    await verify().finally(() => this.#queued.delete(held));
+  }
+
+  async #grant(key: PeriodKey, request: SessionRequest, holder: string, held?: string): Promise<string> {
+    const { store, keyring, metrics, settings, clock } = this.#service;
+    const keys = tokenEntries(key, request, clock()).slice(-request.count);
+    const outcome = await store.claim({ value: holder, keys, held });
+    if (outcome === 'not_held') throw notLoggedIn();
+    if (outcome !== 'claimed')
+      throw new AnonPassError('already_logged_in', 'Another session is using this seat of the subscription.');
+
+    const lastEpoch = lastEpochOf(request);
+    metrics.granted(lastEpoch - request.count + 1, request.count, key.epochSeconds);
+    const { index, token } = request.tokens[0]!;
+    return signTicket(keyring.ticketKeyAt(clock()), {
+      iss: settings.origin,
+      sub: toBase64url(request.binding),
+      nbf: epochStartMs(request.epoch, key.epochSeconds) / 1000,
+      exp: epochEndMs(lastEpoch, key.epochSeconds) / 1000,
+      key: key.keyId,
+      idx: String(index),
+      tok: toBase64url(token),
+    });
+  }
+}
