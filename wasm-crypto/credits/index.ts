@@ -1,0 +1,17 @@
+/**
+ * Anonymous credits: the operations of BBA+, on the credential and the proofs of this folder's parent.
+ *
+ *     holder                                   issuer or terminal
+ *                                              generateCreditsKey, decodeSecretKey
+ *     decodeCreditsKey, requestWallet     ──▶  readWalletRequest, issueWallet
+ *     startTransaction                    ──▶  readTransaction, verifyTransaction
+ *     finishOperation                     ◀──  the answer to either
+ *                                              identifyDoubleSpender, verifyGuilt
+ */
+export { identifyDoubleSpender, readRecord, verifyGuilt, type Accusation } from './guilt.ts';
+export { startTransaction } from './holder.ts';
+export { issueWallet, readWalletRequest, requestWallet, type WalletRequest } from './issue.ts';
+export { decodeCreditsKey, generateCreditsKey, maxBalance } from './key.ts';
+export { NONCE_BYTES, readTransaction, type Operation, type Terms, type Transaction } from './message.ts';
+export { verifyTransaction, type TerminalKeys, type VerifiedTransaction } from './terminal.ts';
+export { decodeWallet, finishOperation, type Pending, type Wallet } from './wallet.ts';
