@@ -1,10 +1,12 @@
 /** The demo is an ordinary deployment whose configuration comes from flags. */
 import { createHash, randomBytes } from 'node:crypto';
 import { PATHS } from '../../protocol/http.ts';
+import { openBase } from '../../server/base.ts';
+import { reportKeys } from '../../server/keys/report.ts';
 import { openSubscriptions } from '../../server/subscriptions/subscriptions.ts';
 import type { Config } from '../deployment/config.ts';
 import { prepareDemo } from '../deployment/folder.ts';
-import { serverOf } from '../deployment/open.ts';
+import { serverOf, type Service } from '../deployment/open.ts';
 import { serve } from '../deployment/serve.ts';
 import { freePorts } from '../free-port.ts';
 import type { DemoFlags } from './flags.ts';
@@ -30,6 +32,16 @@ function derived(config: Config, purpose: string): string {
     .update(`anonpass/demo/${purpose}`)
     .update(serverOf(config).masterSecret)
     .digest('hex');
+}
+
+/** A key cannot change once it is published, so a used folder may not follow the flags. */
+async function noteOlderKey(service: Service, flags: DemoFlags): Promise<void> {
+  const { periodKeys } = await reportKeys(await openBase(service));
+  const key = periodKeys.find(({ state }) => state === 'current');
+  if (key === undefined || (key.epochSeconds === flags.epochSeconds && key.seats === flags.seats)) return;
+  console.error(
+    `This folder's key has epochs of ${key.epochSeconds} seconds and ${key.seats} seats. Use an empty folder for others.`,
+  );
 }
 
 export async function startDemo(folder: string, flags: DemoFlags, sites: SampleSites): Promise<Demo> {
@@ -64,7 +76,9 @@ export async function startDemo(folder: string, flags: DemoFlags, sites: SampleS
 
   const running = await serve(folder, config);
   try {
-    const subscriptions = await openSubscriptions({ ...serverOf(config), store: running.store });
+    const service = { ...serverOf(config), store: running.store };
+    await noteOlderKey(service, flags);
+    const subscriptions = await openSubscriptions(service);
     const codes: string[] = [];
     while (codes.length < flags.codes) {
       const batch = Array.from({ length: Math.min(200, flags.codes - codes.length) }, () =>
