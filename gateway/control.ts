@@ -7,6 +7,9 @@ import { refusalFor } from '../protocol/refusal.ts';
 import { causeOf, type Services } from './services.ts';
 import { bindingInHeader } from './sessions/secret.ts';
 
+/** Fastify's own lines about a request hold its address and URL. */
+export const UNLOGGED = { logLevel: 'silent' } as const;
+
 async function takeTicket({ issuer, table, signIn }: Services, body: unknown): Promise<number> {
   const request = z.safeParse(SessionRequest, body);
   if (!request.success) throw new AnonPassError('malformed', 'Expected {"ticket": "…"}.');

@@ -1,18 +1,18 @@
 /** The public face of the gateway. */
 import type { FastifyPluginAsync } from 'fastify';
-import { addControlCalls } from './control.ts';
+import { addForwardAuth } from './access/forward-auth.ts';
+import { addControlCalls, UNLOGGED } from './control.ts';
 import type { GatewayOptions } from './options.ts';
 import { Router } from './proxy/router.ts';
 import { addSiteRoutes } from './proxy/routes.ts';
 import { startServices } from './services.ts';
 
+export type { Access } from './access/admit.ts';
+export { requireSession } from './access/require-session.ts';
 export { describeGateway } from './describe.ts';
 export type { GatewayOptions } from './options.ts';
 export { limitReports, visits } from './sessions/reports.ts';
 export { GatewaySettings } from './settings.ts';
-
-/** Fastify's own lines about a request hold its address and URL. */
-const UNLOGGED = { logLevel: 'silent' } as const;
 
 /**
  * Takes tickets and serves the configured sites. It answers every path under every host name,
@@ -20,6 +20,8 @@ const UNLOGGED = { logLevel: 'silent' } as const;
  */
 export const gateway: FastifyPluginAsync<GatewayOptions> = async (app, options) => {
   const services = startServices(app, options);
+  const router = new Router(services);
   await app.register(async (scope) => addControlCalls(scope, services), UNLOGGED);
-  await app.register(async (scope) => addSiteRoutes(scope, new Router(services)), UNLOGGED);
+  await app.register(async (scope) => addForwardAuth(scope, services, router), UNLOGGED);
+  await app.register(async (scope) => addSiteRoutes(scope, router), UNLOGGED);
 };

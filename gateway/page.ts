@@ -1,9 +1,10 @@
 /** The gateway's own pages. They load nothing and run nothing. */
 import type { ServerResponse } from 'node:http';
+import type { FastifyReply } from 'fastify';
 import { html, type Html } from '../protocol/html.ts';
-import type { Denial } from './access/denials.ts';
+import { Denial, unavailable } from './access/denials.ts';
 
-export const PAGE_HEADERS = {
+const PAGE_HEADERS = {
   'content-type': 'text/html; charset=utf-8',
   'cache-control': 'no-store',
   'content-security-policy': "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
@@ -69,4 +70,13 @@ export function sendPage(response: ServerResponse, status: number, body: string,
 
 export function sendDenial(response: ServerResponse, { status, message, advice, headers }: Denial): void {
   sendPage(response, status, page(message, advice), headers);
+}
+
+/** Whatever is not a `Denial` is the store's failure. */
+export function replyWithDenial(reply: FastifyReply, error: unknown): FastifyReply {
+  const { status, message, advice, headers } = error instanceof Denial ? error : unavailable();
+  return reply
+    .code(status)
+    .headers({ ...PAGE_HEADERS, ...headers })
+    .send(page(message, advice));
 }

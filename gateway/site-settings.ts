@@ -54,10 +54,24 @@ const OwnLogin = z.strictObject({
     .describe('A request with one of these cookies goes through, and the site itself must check it.'),
 });
 
-export const OwnSite = SiteRules.pick({ name: true, requestHeaders: true, passCookies: true }).extend({
-  origin: Origin.describe('The real address of the site.'),
-  upstream: Origin.optional().describe('Where the site runs. Leave it out for forward-auth and the plugin.'),
-  ownLogin: OwnLogin.optional().describe("Lets ordinary subscribers through to the site's own login."),
-  ...access,
-});
+export const OwnSite = SiteRules.pick({ name: true, requestHeaders: true, passCookies: true })
+  .extend({
+    origin: Origin.describe('The real address of the site.'),
+    upstream: Origin.optional().describe(
+      'Where the site runs. Leave it out for forward-auth and the plugin.',
+    ),
+    ownLogin: OwnLogin.optional().describe("Lets ordinary subscribers through to the site's own login."),
+    ...access,
+  })
+  .superRefine((site, context) => {
+    const needsProxy = { pace: site.pace !== undefined, signIn: site.signIn.by !== 'address' };
+    for (const [field, isSet] of Object.entries(needsProxy)) {
+      if (!isSet || site.upstream !== undefined) continue;
+      context.addIssue({
+        code: 'custom',
+        path: [field],
+        message: 'This needs the gateway to carry the site: set upstream.',
+      });
+    }
+  });
 export type OwnSite = z.output<typeof OwnSite>;

@@ -1,0 +1,58 @@
+import { expect, test } from 'vitest';
+import { GATEWAY, NEWS, startGateway } from '../testing/gateway.ts';
+
+async function startLibrary() {
+  const { get } = await startGateway({
+    sites: [
+      { name: 'News & <Views>', label: 'news', url: 'https://www.news.example/', domains: ['news.example'] },
+    ],
+    ownSites: [{ name: 'Ours', origin: 'https://ours.example' }],
+  });
+  return (target: string) => get(target, undefined, { headers: { host: GATEWAY } });
+}
+
+test("EZproxy's starting links lead to the proxied address", async () => {
+  const get = await startLibrary();
+  const story = 'https://www.news.example/a%20b?x=1&url=%26';
+  const proxied = `http://${NEWS}/a%20b?x=1&url=%26`;
+  for (const [link, location] of [
+    [`/login?url=${story}`, proxied],
+    [`/login?auth=campus&URL=${story}`, proxied],
+    [`/login?qurl=${encodeURIComponent(`${story}#top`)}&auth=campus`, `${proxied}#top`],
+    [`/login?url=${encodeURIComponent(story)}`, proxied],
+    [`/login?url=${proxied}`, proxied],
+    ['/login?url=%20HTTPS://WWW.News.Example', `http://${NEWS}/`],
+    ['/login?url=a-b.news.example/x', `http://a--b-news-example.${GATEWAY}/x`],
+    ['/login?url=https://ours.example//x', 'https://ours.example//x'],
+  ] as const) {
+    const { status, headers } = await get(link);
+    expect([link, status, headers.location]).toEqual([link, 302, location]);
+  }
+});
+
+test('a link to anywhere else is refused, not followed', async () => {
+  const get = await startLibrary();
+  for (const address of [
+    'https://evil.example/',
+    'https://www.news.example@evil.example/',
+    'https://www.news.example.evil.example/',
+    'https://evil.example\\@www.news.example/',
+    'ftp://www.news.example/',
+    'javascript:alert(1)',
+    '//evil.example',
+  ]) {
+    const { status, headers } = await get(`/login?qurl=${encodeURIComponent(address)}`);
+    expect([400, 403]).toContain(status);
+    expect(headers.location).toBeUndefined();
+  }
+});
+
+test('the front page lists the sites', async () => {
+  const get = await startLibrary();
+  for (const path of ['/', '/login']) {
+    const { text } = await get(path);
+    expect(text).toContain(`<a href="http://${NEWS}/">News &#38; &#60;Views&#62;</a>`);
+    expect(text).toContain('<a href="https://ours.example">Ours</a>');
+  }
+  expect((await get('/other')).status).toBe(404);
+});
