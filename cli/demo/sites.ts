@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type { FastifyInstance } from 'fastify';
 import type { GatewaySettingsInput } from '../../gateway/settings.ts';
+import { musicSettings, musicSite } from './music/site.ts';
 import { LANTERN, LANTERN_KEY_HEADER, lanternSite } from './news/lantern.ts';
 import { LEDGER, ledgerSite } from './news/ledger.ts';
 
@@ -41,8 +42,10 @@ export async function startSampleSites(upstream: URL | undefined): Promise<Sampl
   };
 
   return {
-    settings: [news, ledger],
+    settings: [news, ledger, musicSettings(await listen(musicSite()))],
     articlePath: upstream ? '/' : `/articles/${LANTERN.stories[0]!.slug}`,
-    close: async () => void (await Promise.all(apps.map((app) => app.close()))),
+    async close() {
+      await Promise.all(apps.map((app) => app.close()));
+    },
   };
 }
