@@ -14,7 +14,8 @@ export function splitTarget(target: string): [path: string, query: string] {
 }
 
 /** Dot segments, path parameters, backslashes, and escapes of anything that could become one. */
-const AMBIGUOUS = /\/\.\.|\/\.(\/|$)|\/\/|[\\;#\x7f-\xff]|%([01].|2[35ef]|3[bf]|5c|c[01]|e0%80|ef%b[cd]|u)/i;
+const AMBIGUOUS =
+  /\/(%20|\+)*\.\.|\/\.(\/|$)|\/\/|[\\;#\x7f-\xff]|%([01].|2[35ef]|3[bf]|5c|c[01]|e0%80|ef%b[cd]|u)/i;
 
 function isUnambiguous(target: string): boolean {
   return !AMBIGUOUS.test(splitTarget(target)[0]);

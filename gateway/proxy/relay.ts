@@ -64,7 +64,7 @@ export async function relay(
     for (let start = 0; start < chunk.length; start += meter.pieceBytes) {
       const piece = chunk.subarray(start, start + meter.pieceBytes);
       const waitMs = meter.book(piece.length);
-      if (waitMs > 0) await sleep(Math.ceil(waitMs), undefined, { ref: false });
+      if (waitMs > 0) await sleep(waitMs, undefined, { ref: false });
       if (sink.destroyed) return;
       begin?.();
       meter.count(piece.length);

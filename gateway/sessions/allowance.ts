@@ -35,7 +35,9 @@ export class Allowance {
 
   /** How long until `amount` more can be spent without debt. */
   waitMs(amount: number): number {
-    return Math.max(0, this.#fullAtMs - this.#services.now() + this.#costMs(amount - this.rate.burst));
+    const waitMs = this.#fullAtMs - this.#services.now() + this.#costMs(amount - this.rate.burst);
+    // Rounding down keeps the error of many small sums from taking the last of a burst.
+    return Math.max(0, Math.floor(waitMs));
   }
 
   /** Spends, into debt if need be, and says how long to wait before using what was spent. */
