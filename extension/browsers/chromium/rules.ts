@@ -1,0 +1,91 @@
+/// <reference types="chrome" />
+/**
+ * Chromium's request rules. The lasting ones hold every page of a service and block all else, even before the
+ * background starts. Those that let an identity's tabs through are forgotten when the browser closes.
+ */
+import type { Zone } from '../../background/scope.ts';
+import { admitsPages, type Service } from '../../background/service.ts';
+import { holdAddress } from '../../background/tabs.ts';
+import { ANSWER_HEADERS, channelHeaders, confinement, evenHeaders, type HeaderChanges } from '../headers.ts';
+
+export type Rule = Omit<chrome.declarativeNetRequest.Rule, 'id'>;
+type Condition = Rule['condition'];
+type HeaderRule = chrome.declarativeNetRequest.ModifyHeaderInfo;
+
+/** A rule that allows a request also switches off the header rules below it. */
+const PRIORITY = { hold: 1, admit: 2, headers: 3 };
+const NO_TAB = -1;
+/** Without a list of types, a rule matches all but pages. */
+const EVERY_TYPE: Condition = { excludedResourceTypes: [] };
+
+function headerRules(changes: HeaderChanges): HeaderRule[] {
+  return Object.entries(changes).map(([header, value]) =>
+    value === null ? { header, operation: 'remove' } : { header, operation: 'set', value },
+  );
+}
+
+function within({ host, subdomains }: Zone): Condition {
+  const regexFilter = subdomains ? '^.*' : `^[a-z]+://([^/]*@)?${host.replace(/[.[\]]/g, '\\$&')}[:/].*`;
+  return { requestDomains: [host], regexFilter, isUrlFilterCaseSensitive: true };
+}
+
+function zoneRules(zone: Zone, { scope }: Service): Rule[] {
+  const policy: HeaderRule = {
+    header: 'content-security-policy',
+    operation: 'append',
+    value: confinement(scope),
+  };
+  return [
+    {
+      priority: PRIORITY.hold,
+      condition: { ...within(zone), resourceTypes: ['main_frame'] },
+      action: { type: 'redirect', redirect: { regexSubstitution: holdAddress('\\0') } },
+    },
+    { priority: PRIORITY.hold, condition: within(zone), action: { type: 'block' } },
+    {
+      priority: PRIORITY.headers,
+      condition: { ...within(zone), ...EVERY_TYPE },
+      action: {
+        type: 'modifyHeaders',
+        requestHeaders: headerRules(evenHeaders()),
+        responseHeaders: [policy, ...headerRules(ANSWER_HEADERS)],
+      },
+    },
+  ];
+}
+
+export function lastingRules(services: readonly Service[]): Rule[] {
+  const ownCalls: Condition = { initiatorDomains: [chrome.runtime.id], resourceTypes: ['xmlhttprequest'] };
+  const requestHeaders = headerRules(channelHeaders());
+  const calledHosts = services.flatMap(({ scope }) => scope.map((zone) => zone.host));
+  return [
+    { priority: PRIORITY.headers, condition: ownCalls, action: { type: 'modifyHeaders', requestHeaders } },
+    ...(calledHosts.length > 0 ? [allow({ ...ownCalls, requestDomains: calledHosts })] : []),
+    ...services.flatMap((service) => service.scope.flatMap((zone) => zoneRules(zone, service))),
+  ];
+}
+
+function allow(condition: Condition): Rule {
+  return { priority: PRIORITY.admit, condition, action: { type: 'allow' } };
+}
+
+export function admissionRules(service: Service): Rule[] {
+  const tabIds = service.identity?.tabs ?? [];
+  const requestDomains = service.scope.map((zone) => zone.host);
+  if (!service.open || tabIds.length === 0 || requestDomains.length === 0) return [];
+  return [
+    allow({ requestDomains, tabIds, ...(admitsPages(service) && EVERY_TYPE) }),
+    // A form that is held loses what was typed into it.
+    allow({ requestDomains, tabIds, resourceTypes: ['main_frame'], requestMethods: ['post'] }),
+    // Shared workers belong to no tab.
+    allow({ requestDomains, tabIds: [NO_TAB], initiatorDomains: requestDomains }),
+  ];
+}
+
+export async function replaceRules(kind: 'Dynamic' | 'Session', rules: readonly Rule[]): Promise<void> {
+  const { declarativeNetRequest } = chrome;
+  await declarativeNetRequest[`update${kind}Rules`]({
+    removeRuleIds: (await declarativeNetRequest[`get${kind}Rules`]()).map((rule) => rule.id),
+    addRules: rules.map((rule, index) => ({ ...rule, id: index + 1 })),
+  });
+}
