@@ -1,8 +1,8 @@
 /**
  * The hold page stands in for a subscribed site until there is a session. It asks the background to log in,
- * and shows how that goes; the background then takes the tab on.
+ * and shows how that goes.
  */
-import { send, type RequestOf } from '../../messages.ts';
+import { enter as requestEntry, send, type Consent } from '../../messages.ts';
 import type { Problem, ServiceView } from '../../views.ts';
 import { h, show } from '../shared/dom.ts';
 import { keepFresh, startPage } from '../shared/page.ts';
@@ -35,13 +35,12 @@ function draw(): void {
   show(actions, ...next.actions);
 }
 
-async function enter(accept?: RequestOf<'enter'>['accept']): Promise<void> {
+async function enter(accept?: Consent): Promise<void> {
   stage = 'entering';
   draw();
-  const request = accept === undefined ? { url } : { url, accept };
-  let reply = await send('enter', request);
+  let reply = await requestEntry(url, accept);
   for (let i = 0; i < QUIET_RETRIES && !reply.ok && reply.problem.code === 'unexpected'; i++) {
-    reply = await send('enter', request);
+    reply = await requestEntry(url, accept);
   }
   if (reply.ok) return;
   stage = reply.problem;
@@ -51,7 +50,7 @@ async function enter(accept?: RequestOf<'enter'>['accept']): Promise<void> {
 const refresh = keepFresh(async () => {
   const reply = await send('hold', { url });
   if (reply.ok) service = reply.value.service;
-  if (stage === 'new') {
+  if (stage === 'new' || (stage === 'parked' && reply.ok)) {
     if (reply.ok && reply.value.parked) stage = 'parked';
     else void enter();
   }
@@ -64,5 +63,7 @@ startPage(
   h('p', { class: 'hint' }, url !== '' && t('holdDestination', hostOf(url))),
 );
 setInterval(() => service?.session.state === 'waiting' && draw(), 250);
+// A link that was opened in the background waits until it is looked at.
+document.addEventListener('visibilitychange', () => void refresh());
 // Another address in the same tab changes only the fragment, which loads nothing by itself.
 addEventListener('hashchange', () => location.reload());

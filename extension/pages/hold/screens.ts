@@ -1,11 +1,12 @@
 /** What the hold page shows at each stage. */
 import browser from 'webextension-polyfill';
-import type { RequestOf } from '../../messages.ts';
+import type { Consent } from '../../messages.ts';
 import type { Problem, ServiceView } from '../../views.ts';
 import { timeLeft } from '../shared/countdown.ts';
 import { button, h, type Child } from '../shared/dom.ts';
 import { optionsAddress } from '../shared/page.ts';
 import { detailOf, explain } from '../shared/problems.ts';
+import { sharedCookiesNotice } from '../shared/service.ts';
 import { t } from '../shared/text.ts';
 
 export interface Screen {
@@ -15,7 +16,7 @@ export interface Screen {
   readonly actions: Child[];
 }
 
-type Enter = (accept?: RequestOf<'enter'>['accept']) => Promise<void>;
+type Enter = (accept?: Consent) => Promise<void>;
 
 export function workingScreen(): Screen {
   return {
@@ -47,7 +48,7 @@ export function parkedScreen(enter: Enter): Screen {
 function remedies({ code }: Problem, service: ServiceView | undefined, enter: Enter): Child[] {
   const retry = (kind: 'primary' | 'plain'): Child => button(t('tryAgain'), kind, () => enter());
   const options = (kind: 'primary' | 'plain', label: string, server?: string): Child =>
-    h('a', { class: `button ${kind}`, href: optionsAddress(server), target: '_blank' }, label);
+    h('a', { class: `button ${kind}`, href: optionsAddress({ server }), target: '_blank' }, label);
   const allow = async (): Promise<void> => {
     if (await browser.permissions.request({ origins: service?.patterns ?? [] })) await enter();
   };
@@ -56,14 +57,15 @@ function remedies({ code }: Problem, service: ServiceView | undefined, enter: En
       return [];
     case 'needs_permission':
       return [button(t('allow'), 'primary', allow)];
-    case 'clock_wrong':
+    case 'clock_skew':
       return [retry('primary'), button(t('acceptClock'), 'plain', () => enter('clock'))];
     case 'ordinary_cookies':
       return [button(t('acceptCookies'), 'primary', () => enter('cookies'))];
     case 'not_subscribed':
     case 'subscription_ended':
       return [options('primary', t('enterCode'), service?.server), retry('plain')];
-    case 'untrusted':
+    case 'descriptor_mismatch':
+    case 'unconfirmed':
     case 'proxy_unavailable':
     case 'seat_taken':
     case 'unreachable':
@@ -75,12 +77,13 @@ function remedies({ code }: Problem, service: ServiceView | undefined, enter: En
 
 export function problemScreen(problem: Problem, service: ServiceView | undefined, enter: Enter): Screen {
   const explanation = explain(problem);
-  const isGrave = problem.code === 'untrusted' || problem.code === 'revoked';
+  const isGrave = ['descriptor_mismatch', 'revoked', 'banned'].includes(problem.code);
   return {
     figure: h('div', { class: `sign ${isGrave ? 'bad' : 'warn'}`, 'aria-hidden': 'true' }),
     title: explanation.title,
     text: [
       h('p', {}, explanation.advice),
+      problem.code === 'ordinary_cookies' && service && sharedCookiesNotice(service, () => enter()),
       detailOf(explanation),
       !!service?.contact && h('p', { class: 'hint' }, t('holdContact', service.contact)),
     ],

@@ -6,6 +6,7 @@ import {
   permissionNotice,
   sessionBadge,
   sessionSummary,
+  sharedCookiesNotice,
   subscriptionEnd,
 } from '../shared/service.ts';
 import { hostOf, t } from '../shared/text.ts';
@@ -69,7 +70,12 @@ export function serviceCard(
       const now = Date.now();
       show(name, service.name || hostOf(server));
       show(badge, sessionBadge(service.session));
-      show(permission, !service.permitted && permissionNotice(service.patterns, refresh));
+      show(
+        permission,
+        service.permitted
+          ? sharedCookiesNotice(service, refresh)
+          : permissionNotice(service.patterns, refresh),
+      );
       show(summary, sessionSummary(service.session, now));
       show(list, ...facts(service, now));
       for (const panel of panels) panel.update(service);

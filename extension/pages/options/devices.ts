@@ -29,7 +29,7 @@ export function devicePanel(server: string): Panel {
     fill({ mine, total }) {
       count.max = String(mine - 1);
       form.hidden = mine < 2;
-      intro.textContent = t(form.hidden ? 'advice_no_spare_seat' : 'deviceIntro');
+      intro.textContent = t(form.hidden ? 'noSpareSeat' : 'deviceIntro');
       return t('seatsHeld', mine, total);
     },
   });

@@ -1,5 +1,6 @@
 /** The settings of one subscription: when identity changes, mirrors, and a proxy. */
 import { hostPattern } from '../../addresses.ts';
+import { mirrorUrl } from '../../agent/address.ts';
 import type { IdentityPolicy, Overview, Settings } from '../../views.ts';
 import { actionForm } from '../shared/actions.ts';
 import { field, h, uniqueId, VERBATIM, type Child } from '../shared/dom.ts';
@@ -7,7 +8,7 @@ import { ask, Refusal, requireHosts } from '../shared/problems.ts';
 import { identityRule } from '../shared/service.ts';
 import { counted, t } from '../shared/text.ts';
 import { panel, type Panel } from './panel.ts';
-import { proxyText, readMirrors, readProxy } from './typed.ts';
+import { proxyText, readProxy, splitAddresses } from './typed.ts';
 
 const DEFAULT_IDLE_MINUTES = 10;
 
@@ -72,12 +73,18 @@ export function identityPanel(server: string): Panel {
   });
 }
 
+function readMirror(typed: string): string {
+  try {
+    return mirrorUrl(typed);
+  } catch {
+    throw new Refusal({ title: t('badMirror', typed), advice: t('mirrorsHint') });
+  }
+}
+
 export function mirrorPanel(server: string): Panel {
   const list = h('textarea', { ...VERBATIM, rows: 2 });
   const form = settingsForm(server, [field(t('mirrors'), list, t('mirrorsHint'))], async () => {
-    const { mirrors, rejected } = readMirrors(list.value);
-    if (rejected !== undefined)
-      throw new Refusal({ title: t('badMirror', rejected), advice: t('mirrorsHint') });
+    const mirrors = [...new Set(splitAddresses(list.value).map(readMirror))];
     if (mirrors.length > 0) await requireHosts(mirrors.map(hostPattern));
     return { mirrors };
   });

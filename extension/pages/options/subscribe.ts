@@ -1,11 +1,12 @@
 /** The form that adds or renews a subscription. It asks for the hosts of that one service, and no others. */
 import browser from 'webextension-polyfill';
 import { hostPattern } from '../../addresses.ts';
+import { serverOrigin } from '../../agent/address.ts';
 import type { Offer, ServiceView } from '../../views.ts';
 import { actionForm } from '../shared/actions.ts';
 import { field, h, VERBATIM, type Child } from '../shared/dom.ts';
-import { readInvitation, serverOrigin } from '../shared/invitation.ts';
-import { ask, explain, Refusal, requireHosts } from '../shared/problems.ts';
+import { readInvitation } from '../shared/invitation.ts';
+import { ask, requireHosts } from '../shared/problems.ts';
 import { permissionNotice } from '../shared/service.ts';
 import { t } from '../shared/text.ts';
 
@@ -48,7 +49,6 @@ export function subscribeSection(onSubscribed: (service: ServiceView) => Promise
   async function subscribe(): Promise<Child> {
     if (!fill(code.value)) fill(address.value);
     const server = serverOrigin(address.value);
-    if (server === undefined) throw new Refusal(explain({ code: 'bad_address', detail: '' }));
     // The fields may be edited while this waits, and a code must only go to the address that came with it.
     const typedCode = code.value;
     const offer = await inspect(server);

@@ -1,19 +1,11 @@
 /** Settings as people type them. */
 import type { Settings } from '../../views.ts';
-import { serverOrigin } from '../shared/invitation.ts';
 
 type Socks = NonNullable<Settings['socks']>;
 
-/** Addresses, one to a line or in a list. `rejected` is the first entry that is none. */
-export function readMirrors(text: string): { mirrors: string[]; rejected?: string } {
-  const mirrors = new Set<string>();
-  for (const entry of text.split(/[,;]?\s+|[,;](?=https?:|$)/i).filter(Boolean)) {
-    const origin = serverOrigin(entry);
-    if (origin === undefined) return { mirrors: [], rejected: entry };
-    const { pathname, search } = new URL(entry.includes('://') ? entry : `https://${entry}`);
-    mirrors.add(origin + (pathname === '/' ? '' : pathname) + search);
-  }
-  return { mirrors: [...mirrors] };
+/** The entries of a list of addresses, which may themselves hold commas. */
+export function splitAddresses(text: string): string[] {
+  return text.split(/[,;]?\s+|[,;](?=https?:|$)/i).filter(Boolean);
 }
 
 /** `host:port`, with or without a SOCKS 5 scheme. Blank is no proxy, and anything else is `undefined`. */

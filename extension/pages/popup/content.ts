@@ -3,6 +3,7 @@ import browser from 'webextension-polyfill';
 import type { ServiceView, TabView } from '../../views.ts';
 import { actionForm } from '../shared/actions.ts';
 import { h, type Child } from '../shared/dom.ts';
+import type { Invitation } from '../shared/invitation.ts';
 import { optionsAddress } from '../shared/page.ts';
 import {
   identityRule,
@@ -29,8 +30,8 @@ function departure(label: string, go: () => Promise<unknown>): HTMLElement {
   return actionForm({ label, kind: 'primary', action: () => go().then(() => close()) });
 }
 
-function subscribing(label: string, server?: string): HTMLElement {
-  return departure(label, () => browser.tabs.create({ url: optionsAddress(server) }));
+function subscribing(label: string, invitation?: Invitation): HTMLElement {
+  return departure(label, () => browser.tabs.create({ url: optionsAddress(invitation) }));
 }
 
 function serviceContent(service: ServiceView, anonymous: boolean, now: number): Content {
@@ -85,8 +86,8 @@ export function tabContent(view: TabView, services: readonly ServiceView[], now:
     case 'unsubscribed':
       return {
         status: [verdict('quiet', t('popupUnsubscribed'), t('popupUnsubscribedText', hostOf(view.server)))],
-        actions: [subscribing(t('enterCode'), view.server)],
-        actionKey: `subscribe ${view.server}`,
+        actions: [subscribing(t('popupUseLink'), view)],
+        actionKey: optionsAddress(view),
       };
   }
 }

@@ -3,6 +3,7 @@ import browser from 'webextension-polyfill';
 import { PAGES } from '../../addresses.ts';
 import { onChange } from '../../messages.ts';
 import { h, type Child } from './dom.ts';
+import type { Invitation } from './invitation.ts';
 import { t } from './text.ts';
 
 export function startPage(title: string, ...content: Child[]): void {
@@ -12,10 +13,10 @@ export function startPage(title: string, ...content: Child[]): void {
   document.body.append(h('header', { class: 'brand' }, logo, t('extensionName')), h('main', {}, ...content));
 }
 
-/** The options page, with the address of a service filled in if one is given. */
-export function optionsAddress(server?: string): string {
-  const fragment = server === undefined ? '' : `#${new URLSearchParams({ server })}`;
-  return browser.runtime.getURL(PAGES.options) + fragment;
+/** The options page, with whatever is known filled into its form. */
+export function optionsAddress({ server, code }: Invitation = {}): string {
+  const fields = new URLSearchParams({ ...(server && { server }), ...(code && { code }) });
+  return browser.runtime.getURL(PAGES.options) + (fields.size > 0 ? `#${fields}` : '');
 }
 
 /**

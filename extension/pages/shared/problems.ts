@@ -1,7 +1,8 @@
 /** Asking the background, and explaining its refusals. */
 import browser from 'webextension-polyfill';
+import { Problem as AgentProblem } from '../../agent/problem.ts';
 import { send, type AnswerOf, type MessageType, type RequestOf } from '../../messages.ts';
-import type { Problem } from '../../views.ts';
+import type { Problem, ProblemCode } from '../../views.ts';
 import { h } from './dom.ts';
 import { t } from './text.ts';
 
@@ -21,13 +22,18 @@ export class Refusal extends Error {
   }
 }
 
-export function explain({ code, detail }: Problem): Explanation {
-  return { title: t(`problem_${code}`), advice: t(`advice_${code}`), detail };
+/** These stand for many causes, which only their message tells apart. */
+const GENERAL: readonly ProblemCode[] = ['bad_setting', 'proxy_unavailable', 'unexpected'];
+
+export function explain({ code, message, detail, source }: Problem): Explanation {
+  const facts = [GENERAL.includes(code) && message, detail, source].filter(Boolean);
+  return { title: t(`problem_${code}`), advice: t(`advice_${code}`), detail: facts.join(' ') };
 }
 
 export function explainThrown(thrown: unknown): Explanation {
   if (thrown instanceof Refusal) return thrown.explanation;
-  return explain({ code: 'unexpected', detail: String(thrown) });
+  if (thrown instanceof AgentProblem) return explain(thrown.report);
+  return explain({ code: 'unexpected', message: String(thrown) });
 }
 
 /** Like `send`, but throws a `Refusal`. */

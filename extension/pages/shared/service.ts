@@ -47,9 +47,15 @@ export function newIdentityForm(server: string, describedBy: string): HTMLElemen
   });
 }
 
-/** Offers to ask for the hosts in `patterns`, and names them first. */
-export function permissionNotice(patterns: string[], onGranted: () => Promise<unknown>): HTMLElement {
-  const hosts = new Set(patterns.map((pattern) => pattern.split('/')[2]));
+type Granted = () => Promise<unknown>;
+
+function hostRequest(
+  title: string,
+  text: string,
+  label: string,
+  patterns: string[],
+  onGranted: Granted,
+): HTMLElement {
   const action = async (): Promise<void> => {
     await requireHosts(patterns);
     await onGranted();
@@ -57,8 +63,33 @@ export function permissionNotice(patterns: string[], onGranted: () => Promise<un
   return h(
     'div',
     { class: 'notice warn' },
-    h('strong', {}, t('problem_needs_permission')),
-    h('p', {}, t('permissionHosts', [...hosts].join(', '))),
-    actionForm({ label: t('allow'), action }),
+    h('strong', {}, title),
+    h('p', {}, text),
+    actionForm({ label, action }),
+  );
+}
+
+/** Offers to ask for the hosts in `patterns`, and names them first. */
+export function permissionNotice(patterns: string[], onGranted: Granted): HTMLElement {
+  const hosts = [...new Set(patterns.map((pattern) => pattern.split('/')[2]))].join(', ');
+  return hostRequest(
+    t('problem_needs_permission'),
+    t('permissionHosts', hosts),
+    t('allow'),
+    patterns,
+    onGranted,
+  );
+}
+
+/** Warns that a domain's cookies go with each identity, and offers the permission that spares them. */
+export function sharedCookiesNotice({ sharedCookies }: ServiceView, onGranted: Granted): HTMLElement | false {
+  if (sharedCookies === undefined) return false;
+  const { domain, patterns } = sharedCookies;
+  return hostRequest(
+    t('sharedCookies', domain),
+    t('sharedCookiesText'),
+    t('keepCookies'),
+    patterns,
+    onGranted,
   );
 }
