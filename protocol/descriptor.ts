@@ -44,6 +44,8 @@ export const Descriptor = z.looseObject({
   gateways: z.array(Gateway),
   /** Whom a reader can ask for help, as plain text. */
   contact: z.optional(Name),
+  /** Present where the service has credits: for how long a bought article can be read. */
+  credits: z.optional(z.looseObject({ articleSeconds: z.int().check(z.positive()) })),
   /** For how many epochs a transit pass must log in, where the service has turnstiles. */
   turnstile: z.optional(z.looseObject({ epochs: z.int().check(z.positive()) })),
   /** The key that signs a revocable service's list, and the signed heads of the versions that matter now. */
