@@ -67,7 +67,7 @@ export class Port {
   }
 
   /** New connections get the new certificate. */
-  renew({ tls }: Listener): void {
+  renew({ tls }: Pick<Listener, 'tls'>): void {
     if (tls && this.server instanceof https.Server) this.server.setSecureContext(secureOptions(tls));
   }
 
