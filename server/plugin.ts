@@ -2,6 +2,7 @@
 import type { FastifyInstance } from 'fastify';
 import { AnonPassError } from '../protocol/errors.ts';
 import { PATHS } from '../protocol/http.ts';
+import { addBilling } from './billing/index.ts';
 import { describe } from './descriptor.ts';
 import { answerByProtocol, bearerOf, call, messageOf } from './http.ts';
 import type { PeriodKey } from './keys/keyring.ts';
@@ -53,6 +54,7 @@ export async function anonpassServer(app: FastifyInstance, options: ServerOption
   const { settings, store, clock, keyring, workers } = service;
   answerByProtocol(app, clock, service.metrics);
   addProtocol(app, service, options);
+  await addBilling(app, service, {});
 
   if (settings.turnstile) {
     addTurnstile<PeriodKey>(app, {

@@ -15,8 +15,8 @@ export const TurnstileSettings = z.strictObject({
   epochs: z.int().min(2).max(255).default(3).describe('For how many epochs a scan locks a pass.'),
   gates: z
     .array(z.strictObject({ name: Name, token: bearerToken() }))
-    .min(1)
     .max(10_000)
+    .default([])
     .describe('The gates that may scan, each with its bearer token.'),
 });
 export type TurnstileSettings = z.output<typeof TurnstileSettings>;
@@ -24,12 +24,11 @@ export type TurnstileSettings = z.output<typeof TurnstileSettings>;
 const StripeSettings = z.strictObject({
   webhookSecret: secret(8).describe("The webhook endpoint's signing secret, whsec_…."),
   graceDays: z.int().min(0).max(60).default(1).describe('Days allowed for a renewal to be paid.'),
-  oneTimeDays: z
-    .int()
+  products: z
+    .array(z.string())
     .min(1)
-    .max(3660)
     .optional()
-    .describe('The days that a one-time payment buys. Without it, such payments are ignored.'),
+    .describe('The ids of the products that count, if the account sells others too.'),
 });
 export type StripeSettings = z.output<typeof StripeSettings>;
 

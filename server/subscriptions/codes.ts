@@ -27,3 +27,10 @@ export function normaliseCode(typed: string): string | undefined {
     .replace(/[IL]/g, '1');
   return code.length === CODE_LENGTH ? code : undefined;
 }
+
+export const LINK_PATH = '/subscribe';
+
+/** The code goes in the fragment, so that opening the link sends it to nobody. */
+export function subscriptionLink(origin: string, code: string): string {
+  return `${origin}${LINK_PATH}#code=${code}`;
+}

@@ -38,7 +38,9 @@ export class SubscriptionRecords {
 
   /** An id follows from its reference, which keeps references unique without an index. */
   idFor(reference: string): string {
-    return this.#base.vault.name('reference', reference.normalize().toLowerCase()).slice(0, ID_LENGTH);
+    // People vary the case of an address, but a provider's ids can differ in case alone.
+    const folded = /^(oidc|stripe):/.test(reference) ? reference : reference.normalize().toLowerCase();
+    return this.#base.vault.name('reference', folded).slice(0, ID_LENGTH);
   }
 
   blank(id: string, reference?: string): SubscriptionRecord {

@@ -30,6 +30,8 @@ export interface Issued {
   readonly code: string;
 }
 
+type Outcome = 'created' | 'extended' | 'unchanged' | 'ended';
+
 function endOf({ until, days }: Term, fromMs: number): number | undefined {
   if (until !== undefined && days !== undefined)
     throw new AnonPassError('malformed', 'Give until or days, not both.');
@@ -68,6 +70,22 @@ export class Subscriptions {
       return { ...this.#records.blank(id, reference), until: endOf(fields, this.#clock()) };
     };
     return this.#issued(await this.#records.edit(id, create, fields.idempotencyKey));
+  }
+
+  /** Creates the subscription, or extends it to `until`. It never shortens or revives one, so it can be repeated. */
+  async ensure(name: string, until?: number): Promise<Issued & { readonly outcome: Outcome }> {
+    const reference = cleanReference(name);
+    const id = this.#records.idFor(reference);
+    const endMs = endOf({ until }, 0);
+    let outcome: Outcome = 'unchanged';
+    const record = await this.#records.edit(id, (before) => {
+      if (!before) outcome = 'created';
+      else if (before.endedAt !== undefined) outcome = 'ended';
+      else outcome = (endMs ?? Infinity) > (before.until ?? Infinity) ? 'extended' : 'unchanged';
+      if (before && outcome !== 'extended') return before;
+      return { ...(before ?? this.#records.blank(id, reference)), until: endMs };
+    });
+    return { ...this.#issued(record), outcome };
   }
 
   /** Looks for an id, then a reference, then a code. */

@@ -92,8 +92,21 @@ export async function startServer(given: HarnessOptions = {}) {
   }
 
   return {
-    ...{ app, adminApp, options, store, time, subscriptions },
-    ...{ descriptor, keys, currentKey, epoch, post, admin, register, subscriber, claim },
+    app,
+    adminApp,
+    options,
+    store,
+    time,
+    subscriptions,
+    descriptor,
+    keys,
+    currentKey,
+    epoch,
+    post,
+    admin,
+    register,
+    subscriber,
+    claim,
     login: (credential: crypto.Credential, wanted = claim()) =>
       post(PATHS.login, crypto.createLogin(credential, wanted)),
     reup: (credential: crypto.Credential, wanted: crypto.SessionClaim) =>

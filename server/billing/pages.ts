@@ -1,0 +1,81 @@
+/** The pages that hand a new subscriber their code. */
+import type { FastifyReply } from 'fastify';
+import { html, Html } from '../../protocol/html.ts';
+import type { ServerSettings } from '../settings.ts';
+import { subscriptionLink } from '../subscriptions/codes.ts';
+
+export interface Page {
+  readonly title: string;
+  readonly body: Html;
+  readonly status?: number;
+}
+
+const STYLE = new Html(`
+  :root { color-scheme: light dark; }
+  body { font: 17px/1.55 system-ui, sans-serif; max-width: 34rem; margin: 12vh auto; padding: 0 1.2rem; }
+  h1 { margin: 0 0 1rem; line-height: 1.2; } dd { margin: 0 0 .8rem; }
+  .service, dt, footer { color: light-dark(#595f5d, #a5adaa); } .service { margin: 0; }
+  code { font-size: 1.1rem; user-select: all; overflow-wrap: anywhere; }
+  .button { display: inline-block; padding: .7rem 1.3rem; border-radius: .5rem; background: #1b6b58; color: #fff; text-decoration: none; font-weight: 600; }
+`);
+
+export function sendPage(
+  reply: FastifyReply,
+  { name, contact }: ServerSettings,
+  { title, body, status = 200 }: Page,
+): FastifyReply {
+  const page = html`<!doctype html>
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <title>${title} · ${name}</title>
+        <style>
+          ${STYLE}
+        </style>
+      </head>
+      <body>
+        <main>
+          <p class="service">${name}</p>
+          <h1>${title}</h1>
+          ${body}
+        </main>
+        ${contact !== undefined && html`<footer><p>For help: ${contact}</p></footer>`}
+      </body>
+    </html>`;
+  return reply
+    .code(status)
+    .type('text/html; charset=utf-8')
+    .header('referrer-policy', 'no-referrer')
+    .header(
+      'content-security-policy',
+      "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    )
+    .send(page.markup);
+}
+
+export function notice(status: number, title: string, text: string | Html): Page {
+  return { status, title, body: html`<p>${text}</p>` };
+}
+
+export function codePage(origin: string, code: string): Page {
+  const body = html`<p>
+      <a class="button" id="link" href="${subscriptionLink(origin, code)}">Add it to Anon-Pass</a>
+    </p>
+    <p>Or enter these in the options of the Anon-Pass extension:</p>
+    <dl>
+      <dt>Service address</dt>
+      <dd><code>${origin}</code></dd>
+      <dt>Subscription code</dt>
+      <dd><code id="code">${code}</code></dd>
+    </dl>
+    <p>Keep the code to yourself. It shows that you are a subscriber, and is never sent while you read.</p>`;
+  return { title: 'Your subscription is ready', body };
+}
+
+/** Where a subscription link leads. The code is in the link's fragment, which only the extension reads. */
+export const LINK_PAGE: Page = {
+  title: 'One more step',
+  body: html`<p>Click the Anon-Pass button in your browser's toolbar, and choose <b>Subscribe</b>.</p>
+    <p>If there is no such button, install the Anon-Pass extension and open your link again.</p>`,
+};

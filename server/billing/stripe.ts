@@ -1,0 +1,66 @@
+/** Selling through Stripe: its webhook, and the page that Checkout sends the buyer to. No call goes to Stripe. */
+import type { FastifyInstance } from 'fastify';
+import { AnonPassError } from '../../protocol/errors.ts';
+import type { Base } from '../base.ts';
+import { call } from '../http.ts';
+import type { StripeSettings } from '../settings.ts';
+import { SubscriptionRecords } from '../subscriptions/records.ts';
+import { statusAt } from '../subscriptions/subscription.ts';
+import type { BillingEvents } from './events.ts';
+import { Ledger } from './ledger.ts';
+import { codePage, notice, sendPage } from './pages.ts';
+import { applyEvent } from './stripe-events.ts';
+
+const MAX_EVENT_BYTES = 1024 * 1024;
+
+const WAITING = notice(
+  202,
+  'Waiting for your payment',
+  'This page reloads until Stripe confirms it, which usually takes seconds. A bank transfer can take days, so keep the address. It works for a week after the payment.',
+);
+const ENDED = notice(410, 'This subscription has ended', 'It ran out, was cancelled or was refunded.');
+
+export async function addStripe(
+  app: FastifyInstance,
+  base: Base,
+  stripe: StripeSettings,
+  events: BillingEvents,
+): Promise<void> {
+  // The library is large, and most services never need it.
+  const { webhooks } = (await import('stripe')).default;
+  const { settings, clock } = base;
+  const ledger = new Ledger(base, events);
+  const records = new SubscriptionRecords(base);
+
+  function verified(body: unknown, signature: unknown): unknown {
+    try {
+      return webhooks.constructEvent(
+        body as Buffer,
+        String(signature),
+        stripe.webhookSecret,
+        undefined,
+        undefined,
+        clock(),
+      );
+    } catch {
+      throw new AnonPassError('malformed', "The event's signature is wrong, or more than five minutes old.");
+    }
+  }
+
+  await app.register(async (raw) => {
+    // The signature covers the bytes as they were sent.
+    raw.removeAllContentTypeParsers();
+    raw.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+    raw.post('/anonpass/v1/stripe/webhook', call('stripe', MAX_EVENT_BYTES), async (request) => {
+      await applyEvent(ledger, verified(request.body, request.headers['stripe-signature']), stripe);
+      return { now: clock() };
+    });
+  });
+
+  app.get<{ Querystring: { session_id?: unknown } }>('/anonpass/v1/stripe/thanks', async (request, reply) => {
+    const record = await ledger.bought(String(request.query.session_id));
+    if (!record) return sendPage(reply.header('refresh', 3), settings, WAITING);
+    const isActive = statusAt(record, clock()) === 'active';
+    return sendPage(reply, settings, isActive ? codePage(settings.origin, records.codeOf(record)) : ENDED);
+  });
+}
