@@ -1,3 +1,4 @@
+import { sha256 } from '@noble/hashes/sha2.js';
 import { toBase64url } from '../../protocol/base64url.ts';
 
 export function randomBytes(length: number): Uint8Array<ArrayBuffer> {
@@ -9,6 +10,6 @@ export function utf8(text: string): Uint8Array<ArrayBuffer> {
 }
 
 /** SHA-256, in base64url. */
-export async function digest(bytes: Uint8Array<ArrayBuffer>): Promise<string> {
-  return toBase64url(new Uint8Array(await crypto.subtle.digest('SHA-256', bytes)));
+export function digest(bytes: Uint8Array): string {
+  return toBase64url(sha256(bytes));
 }

@@ -4,6 +4,8 @@
  * `d` and `r` are derived from the stored seed, the code and the key. A server signs once for each period, and this
  * is how a restored backup or a second device is given the same credential as the device that asked first.
  */
+import { hkdf } from '@noble/hashes/hkdf.js';
+import { sha256 } from '@noble/hashes/sha2.js';
 import { fromBase64url, toBase64url } from '../../protocol/base64url.ts';
 import { PATHS, RegisterAnswer } from '../../protocol/http.ts';
 import { digest, randomBytes, utf8 } from './bytes.ts';
@@ -36,11 +38,9 @@ export function foldCode(code: string): string {
     .replace(/[IL]/g, '1');
 }
 
-async function deriveSeed(seed: string, code: string, key: ServiceKey): Promise<Uint8Array<ArrayBuffer>> {
-  const material = await crypto.subtle.importKey('raw', fromBase64url(seed), 'HKDF', false, ['deriveBits']);
+function deriveSeed(seed: string, code: string, key: ServiceKey): Uint8Array {
   const info = utf8(`anonpass/1/agent/register ${foldCode(code)}`);
-  const parameters = { name: 'HKDF', hash: 'SHA-256', salt: fromBase64url(key.id), info };
-  return new Uint8Array(await crypto.subtle.deriveBits(parameters, material, 256));
+  return hkdf(sha256, fromBase64url(seed), fromBase64url(key.id), info, 32);
 }
 
 async function register(
@@ -50,8 +50,8 @@ async function register(
   code: string,
   key: ServiceKey,
 ): Promise<Holding> {
-  const derived = await deriveSeed(seed, code, key);
-  const id = await digest(derived);
+  const derived = deriveSeed(seed, code, key);
+  const id = digest(derived);
   const { message: fresh, finish } = await context.prover.register(key, derived);
   // After a failure the same bytes are sent again (client rule 5).
   const message = await context.records.update(server, (record) => {

@@ -160,7 +160,7 @@ export class LiveSession {
     // A call that hangs must leave time for another try within the epochs that are marked.
     const timeoutMs = Math.min(15_000, Math.max(3000, this.epochMs / 3));
     const until = epochEndMs(showing.to, epochSeconds);
-    const binding = await digest(fromBase64url(this.state.secret));
+    const binding = digest(fromBase64url(this.state.secret));
     const body = { message: await this.#context.prover[call](showing, binding) };
 
     const { ticket } = await this.time.learnFrom(() =>

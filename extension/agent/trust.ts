@@ -68,7 +68,7 @@ function checkHoldings(record: ServiceRecord, keys: readonly ServiceKey[]): void
   }
 }
 
-function digestOf(descriptor: Descriptor, mirrors: readonly string[]): Promise<string> {
+function digestOf(descriptor: Descriptor, mirrors: readonly string[]): string {
   return digest(utf8(JSON.stringify(mirrors) + comparableText(descriptor)));
 }
 
@@ -78,12 +78,12 @@ export async function trust(context: Context, server: string, fetched: Descripto
   const before = await records.read(server);
   const { mirrors } = before.settings;
   const recent = before.checked && Math.abs(clock.now() - before.checked.at) < RECHECK_MS;
-  if (recent && before.checked?.digest === (await digestOf(fetched, mirrors))) return fetched;
+  if (recent && before.checked?.digest === digestOf(fetched, mirrors)) return fetched;
 
   const agreed = await agreedDescriptor(context, server, fetched, mirrors);
   const { keys } = await checkKeys(context, agreed, before.keys);
   checkHoldings(before, keys);
-  const checked = { digest: await digestOf(agreed, mirrors), at: clock.now() };
+  const checked = { digest: digestOf(agreed, mirrors), at: clock.now() };
   await records.saveDescriptor(server, agreed);
   await records.update(server, (record) =>
     Object.assign(record, { keys, maxEpochs: agreed.maxEpochs, checked }),

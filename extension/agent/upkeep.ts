@@ -15,7 +15,7 @@ const HOUR_MS = 3_600_000;
 /** About `atMostMs`, or less where periods are so short that a new key would be missed. */
 function interval({ random }: Context, record: ServiceRecord, atMostMs: number): number {
   const shortest = Math.min(...record.keys.map((key) => periodEndMs(key) - periodStartMs(key)));
-  return Math.min(atMostMs, shortest / 8) * (0.5 + random());
+  return Math.min(atMostMs, shortest / 16) * (0.5 + random());
 }
 
 /** Fetches and cross-checks the descriptor, and resolves with the server's time. */
@@ -73,7 +73,7 @@ export async function maintain(context: Context, server: string): Promise<void> 
   }
 }
 
-/** Calls `work` every few minutes, until the agent closes or the subscription is gone. */
+/** Calls `work` at the planned moments and every few minutes, until the agent closes or the subscription is gone. */
 export async function everySoOften(
   context: Context,
   server: string,
@@ -82,7 +82,9 @@ export async function everySoOften(
   while (!context.closing.aborted) {
     const record = await context.records.find(server);
     if (!record) return;
-    await context.clock.sleep(interval(context, record, 5 * 60_000), context.closing);
+    const planned = [record.refreshAt, record.renewal?.at].map((at = 0) => at - context.clock.now());
+    const wait = Math.min(interval(context, record, 5 * 60_000), ...planned.filter((left) => left > 0));
+    await context.clock.sleep(Math.ceil(wait), context.closing);
     if (!context.closing.aborted) await work();
   }
 }
