@@ -6,7 +6,7 @@ import { freshStore } from '../../cli/stores/testing/fresh-store.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { EPOCH, EPOCH_MS, NEWS, startNews } from '../testing/gateway.ts';
 import { endless, follow, until } from '../testing/http.ts';
-import { newSecret, SERVER } from '../testing/issuer.ts';
+import { newSecret, SERVER } from '../../e2e/support/issuer.ts';
 
 describe('admission', () => {
   test('takes the secret as a cookie or in the header, until the session runs out', async () => {

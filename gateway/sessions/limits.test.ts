@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { limitReports, visits } from '../index.ts';
 import { EPOCH, startNews } from '../testing/gateway.ts';
 import { endless, follow, until } from '../testing/http.ts';
-import { newSecret } from '../testing/issuer.ts';
+import { newSecret } from '../../e2e/support/issuer.ts';
 
 const sized: RequestListener = ({ url }, response) => {
   response.writeHead(200, { 'content-type': 'audio/mpeg' }).end(Buffer.alloc(Number(url!.slice(1)) || 1));

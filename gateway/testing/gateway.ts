@@ -9,7 +9,7 @@ import { PATHS } from '../../protocol/http.ts';
 import { gateway, GatewaySettings, type GatewayOptions } from '../index.ts';
 import type { GatewaySettingsInput } from '../settings.ts';
 import { call, open, startSite, type Ask } from './http.ts';
-import { EPOCH_SECONDS, newSecret, SERVER, testIssuer } from './issuer.ts';
+import { EPOCH_SECONDS, newSecret, SERVER, testIssuer } from '../../e2e/support/issuer.ts';
 
 export const GATEWAY = 'gateway.anonpass.localhost';
 export const NEWS = `news.${GATEWAY}`;
