@@ -1,0 +1,67 @@
+/** What `anonpass credits` does. */
+import { fromBase64url } from '../../protocol/base64url.ts';
+import { openBase, type Base } from '../../server/base.ts';
+import { findDoubleSpenders } from '../../server/credits/audit.ts';
+import { CREDITS_SERIES } from '../../server/credits/keys.ts';
+import { writeTerminalFile } from '../../server/credits/terminal-file.ts';
+import { createVoucher } from '../../server/credits/vouchers.ts';
+import { Keyring } from '../../server/keys/keyring.ts';
+import { keySeries } from '../../server/keys/series.ts';
+import { verifyGuilt } from '../../wasm-crypto/credits/index.ts';
+import { initCrypto } from '../../wasm-crypto/index.ts';
+import { writePrivately } from '../deployment/folder.ts';
+import { withService } from '../deployment/open.ts';
+import { EXIT, Failure } from '../failure.ts';
+
+function withCredits(folder: string, work: (base: Base) => Promise<void>): Promise<void> {
+  return withService(folder, async (service) => {
+    if (!service.settings.credits)
+      throw new Failure('This deployment has no "server.credits" section.', EXIT.usage);
+    await work(await openBase(service));
+  });
+}
+
+export function printVouchers(folder: string, amount: number, count: number): Promise<void> {
+  return withCredits(folder, async (base) => {
+    for (let made = 0; made < count; made += 100) {
+      const batch = Array.from({ length: Math.min(100, count - made) }, () => createVoucher(base, amount));
+      console.log((await Promise.all(batch)).join('\n'));
+    }
+  });
+}
+
+export function saveTerminalFile(folder: string, id: string, file: string): Promise<void> {
+  return withCredits(folder, async (base) => {
+    const keyring = new Keyring(base, keySeries(base.settings));
+    await keyring.refresh();
+    writePrivately(file, writeTerminalFile(base, id, keyring.keysOf(CREDITS_SERIES)), true);
+    console.log(`Wrote ${file}. Keep it secret: whoever has it can mint credits.`);
+  });
+}
+
+export function audit(folder: string, asJson: boolean): Promise<void> {
+  return withCredits(folder, async ({ store }) => {
+    const doubleSpenders = await findDoubleSpenders(store);
+    if (asJson) return console.log(JSON.stringify({ version: 1, doubleSpenders }));
+    if (doubleSpenders.length === 0) console.log('The records show no double spender.');
+    for (const { account, identity, proof } of doubleSpenders) {
+      const name = account.reference === undefined ? account.id : `${account.id} (${account.reference})`;
+      console.log(`The wallet of account ${name} was spent twice. Anyone can check that with:`);
+      console.log(`  anonpass credits verify-guilt --identity ${identity} --proof ${proof}`);
+    }
+  });
+}
+
+export async function checkGuilt(identity: string, proof: string): Promise<void> {
+  await initCrypto();
+  let holds: boolean;
+  try {
+    holds = verifyGuilt({ identity: fromBase64url(identity.trim()), proof: fromBase64url(proof.trim()) });
+  } catch (error) {
+    throw new Failure((error as Error).message, EXIT.usage);
+  }
+  if (!holds) throw new Failure('The proof does not hold for this identity.');
+  console.log(
+    "The proof holds: it is the wallet's secret, which the protocol reveals only after a double spend.",
+  );
+}
