@@ -7,6 +7,7 @@ import { describe } from './descriptor.ts';
 import { answerByProtocol, bearerOf, call, messageOf } from './http.ts';
 import type { PeriodKey } from './keys/keyring.ts';
 import type { ServerOptions } from './options.ts';
+import { addGatePage, addTransitPass } from './pass/plugin.ts';
 import { startService, type Service } from './service.ts';
 import { Sessions } from './sessions/sessions.ts';
 import { limitGuessing } from './subscriptions/guessing.ts';
@@ -57,6 +58,8 @@ export async function anonpassServer(app: FastifyInstance, options: ServerOption
   await addBilling(app, service, {});
 
   if (settings.turnstile) {
+    addTransitPass(app, options.gateways);
+    addGatePage(app);
     addTurnstile<PeriodKey>(app, {
       settings: settings.turnstile,
       store,
