@@ -7,4 +7,4 @@ import { root, run } from './shell.mjs';
 rmSync(join(root, 'dist'), { recursive: true, force: true });
 compile();
 chmodSync(join(root, 'dist/cli/main.js'), 0o755);
-for (const mode of ['chrome', 'firefox']) run('vite', ['build', '--mode', mode], { setUp: true });
+for (const mode of ['chrome', 'firefox', 'pass']) run('vite', ['build', '--mode', mode], { setUp: true });
