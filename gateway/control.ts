@@ -10,13 +10,14 @@ import { bindingInHeader } from './sessions/secret.ts';
 /** Fastify's own lines about a request hold its address and URL. */
 export const UNLOGGED = { logLevel: 'silent' } as const;
 
-async function takeTicket({ issuer, table, signIn }: Services, body: unknown): Promise<number> {
+async function takeTicket({ issuer, table, sessions, signIn }: Services, body: unknown): Promise<number> {
   const request = z.safeParse(SessionRequest, body);
   if (!request.success) throw new AnonPassError('malformed', 'Expected {"ticket": "…"}.');
   const { claims, maxEpochs } = await issuer.verify(request.data.ticket);
-  const { expiresMs } = await table.admit(claims, maxEpochs);
-  await signIn.sessions.extend({ binding: claims.sub, expiresMs });
-  return expiresMs;
+  const admitted = await table.admit(claims, maxEpochs);
+  sessions.renew(claims.sub, admitted);
+  await signIn.sessions.extend({ binding: claims.sub, expiresMs: admitted.expiresMs });
+  return admitted.expiresMs;
 }
 
 async function endSession({ table, sessions, signIn }: Services, binding: string): Promise<void> {

@@ -52,10 +52,11 @@ function chargeRequest({ settings, recorder }: Services, session: Session, site:
 function decide(services: Services, question: Question, hasSecret: boolean, session?: Session): Admission {
   const { site, target, headers } = question;
   if (!target.startsWith('/')) throw badAddress('The request must name a path.');
+  const isOpen = (): boolean => question.isOpen || isPublic(site.publicPaths, target);
   // A reader whose session has lapsed still wants to be anonymous, and never becomes an ordinary visitor.
   if (site.own && !hasSecret) {
     if (hasOwnLogin(site, headers)) return { access: 'own-login', isOrdinary: true };
-    if (isPublic(site.publicPaths, target)) return { access: 'public', isOrdinary: true };
+    if (isOpen()) return { access: 'public', isOrdinary: true };
     throw noSession(site, services.settings.server);
   }
   if (isBlocked(site.blockedPaths, target)) throw blocked();
@@ -63,7 +64,7 @@ function decide(services: Services, question: Question, hasSecret: boolean, sess
     chargeRequest(services, session, site);
     return { access: 'session', session };
   }
-  if (question.isOpen || isPublic(site.publicPaths, target)) return { access: 'public' };
+  if (isOpen()) return { access: 'public' };
   throw noSession(site, services.settings.server);
 }
 

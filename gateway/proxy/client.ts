@@ -15,6 +15,8 @@ export interface Call {
   readonly upgrade?: string | undefined;
   /** The operator named this very host, so it may be on a private network. */
   readonly isNamedHost: boolean;
+  /** The body may wait for minutes, so no more of it is taken from the connection than has been asked for. */
+  readonly isReadSlowly?: boolean;
   /** Calls `abort` if the answer is no longer wanted. */
   readonly onAbandon: (abort: () => void) => void;
 }
@@ -32,17 +34,21 @@ export interface Timeouts {
   readonly idleSeconds: number;
 }
 
+const READ_AHEAD_BYTES = 64 * 1024;
+
 const ignore = (): void => {};
 
 /** Unlike undici's `upgrade`, this also gives the answer of a site that declines to switch protocols. */
 class AnswerHandler implements Dispatcher.DispatchHandler {
   readonly #resolve: (answer: Answer) => void;
   readonly #reject: (error: Error) => void;
+  readonly #readAheadBytes: number;
   #controller: Dispatcher.DispatchController | undefined;
   #body: Readable | undefined;
   #isOver = false;
 
-  constructor(resolve: (answer: Answer) => void, reject: (error: Error) => void) {
+  constructor(resolve: (answer: Answer) => void, reject: (error: Error) => void, readAheadBytes: number) {
+    this.#readAheadBytes = readAheadBytes;
     this.#resolve = resolve;
     this.#reject = reject;
   }
@@ -74,6 +80,7 @@ class AnswerHandler implements Dispatcher.DispatchHandler {
     if (statusCode < 200) return;
     // An error before the caller listens is not lost: it stays in `errored`.
     this.#body = new Readable({
+      highWaterMark: this.#readAheadBytes,
       read: () => controller.resume(),
       destroy: (error, done) => {
         this.abort();
@@ -119,7 +126,7 @@ export class UpstreamClient {
   send(call: Call): Promise<Answer> {
     const { origin, path, method, headers, body = null, upgrade = null } = call;
     return new Promise((resolve, reject) => {
-      const handler = new AnswerHandler(resolve, reject);
+      const handler = new AnswerHandler(resolve, reject, call.isReadSlowly ? 0 : READ_AHEAD_BYTES);
       call.onAbandon(() => handler.abort());
       const agent = call.isNamedHost ? this.#named : this.#publicOnly;
       agent.dispatch({ origin, path, method, headers, body, upgrade }, handler);

@@ -38,12 +38,12 @@ export function proxiedDestination(directory: SiteDirectory<Site>, route: Route<
         : undefined;
     },
     acceptEncoding: () => 'gzip, deflate, br',
-    adapt: ({ method = 'GET', headers }, target, { statusCode: status, ...answer }) =>
+    adapt: ({ method = 'GET', headers }, target, answer) =>
       rewriteResponse({
         directory: directory as unknown as SiteDirectory,
         route,
         request: { method, target, headers },
-        response: { status, ...answer },
+        response: { status: answer.statusCode, headers: answer.headers, body: answer.body },
       }),
   };
 }

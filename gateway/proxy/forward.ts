@@ -49,6 +49,7 @@ function send(
     body,
     upgrade: isWebSocket(request) ? 'websocket' : undefined,
     isNamedHost: destination.isNamedHost,
+    isReadSlowly: destination.site.pace !== undefined,
     onAbandon: (abort) => (response.destroyed ? abort() : response.on('close', abort)),
   });
 }
@@ -70,12 +71,8 @@ async function fetchAnonymously(services: Services, exchange: Exchange, body: Bo
   for (let isFirstTry = true; ; isFirstTry = false) {
     const attempt = await services.signIn.prepare(signInSite, admission.session, url, request.headers.cookie);
     const cookie = [attempt.headers.cookie, ...fixedCookiesFor(site, url)].filter(Boolean).join('; ');
-    const answer = await send(
-      services,
-      exchange,
-      { ...common, ...attempt.headers, ...(cookie && { cookie }) },
-      body,
-    );
+    const headers = Object.assign({}, common, attempt.headers, cookie ? { cookie } : {});
+    const answer = await send(services, exchange, headers, body);
     const { retry, setCookie } = await attempt
       .observe(answer.statusCode, answer.headers, isFirstTry)
       .catch((error: unknown) => {
@@ -118,7 +115,9 @@ export async function forward(services: Services, exchange: Exchange): Promise<v
       begin();
       response.flushHeaders();
     }
-    await relay(body, response, meter, begin);
+    // A small answer has arrived with its head, and can do without a stream's machinery.
+    const isWhole = body.readableLength > 0 && body.readableLength === Number(headers['content-length']);
+    await relay(isWhole ? [body.read() as Buffer] : body, response, meter, begin);
   }
   begin();
   response.end();

@@ -1,5 +1,5 @@
 /** Copies an answer to a reader no faster than the reader, the session's allowance and the site's pace permit. */
-import type { Readable, Writable } from 'node:stream';
+import type { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isPublic } from '../access/paths.ts';
 import type { Site } from '../access/site.ts';
@@ -55,12 +55,12 @@ function drained(sink: Writable): Promise<void> {
  * Leaves `sink` open, and rejects if `source` fails.
  */
 export async function relay(
-  source: Readable,
+  source: AsyncIterable<Buffer> | Iterable<Buffer>,
   sink: Writable,
   meter: Meter,
   begin?: () => void,
 ): Promise<void> {
-  for await (const chunk of source as AsyncIterable<Buffer>) {
+  for await (const chunk of source) {
     for (let start = 0; start < chunk.length; start += meter.pieceBytes) {
       const piece = chunk.subarray(start, start + meter.pieceBytes);
       const waitMs = meter.book(piece.length);

@@ -35,15 +35,14 @@ export async function anonymousHeaders(
   toUpstream: AddressMap,
 ): Promise<IncomingHttpHeaders> {
   const headers = uniformHeaders(settings);
-  const offered = endToEnd(withoutSecret(given));
   // Sorted, because the order of its headers tells browsers apart.
-  for (const name of Object.keys(offered).sort()) {
-    const value = String(offered[name]);
+  for (const name of Object.keys(given).sort()) {
     if (PASSED.has(name)) {
-      if (name === 'content-length' || !matchesAnyName(site.blockedRequestHeaders, name))
-        headers[name] = value;
+      const isBlocked = name !== 'content-length' && matchesAnyName(site.blockedRequestHeaders, name);
+      if (!isBlocked) headers[name] = given[name];
     } else if (site.requestHeaders.length > 0 && passesRequestHeader(site, name)) {
-      headers[name] = (await toUpstream(value)) ?? value;
+      const value = withoutSecret({ [name]: given[name] })[name]?.toString();
+      if (value !== undefined) headers[name] = (await toUpstream(value)) ?? value;
     }
   }
   if (!passesRequestHeader(site, 'accept')) headers.accept = uniformAccept(given.accept);

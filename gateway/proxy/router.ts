@@ -10,7 +10,7 @@ import { ownDestination, proxiedDestination, type Destination } from './destinat
 import { entrance } from './entrance.ts';
 import { answerFailure } from './failures.ts';
 import { forward, isPreflight } from './forward.ts';
-import { signInSite } from './sign-in-site.ts';
+import { signInSiteFor } from './sign-in-site.ts';
 
 function checkMethod(site: Site, method: string): void {
   // TRACE would show a reader the headers with which the gateway signs in.
@@ -56,8 +56,8 @@ export class Router {
       const isOpen = isPreflight(request) || isAnonymous(site, method, destination.origin, target);
       const admission = await admit(this.#services, { site, target, headers, isOpen }, response);
       admittedTo = site;
-      const exchange = { request, response, target, destination, admission };
-      await forward(this.#services, { ...exchange, signInSite: this.#signInSite(destination) });
+      const signInSite = this.#signInSite(destination);
+      await forward(this.#services, { request, response, target, destination, admission, signInSite });
     } catch (error) {
       answerFailure(this.#services, response, error, admittedTo);
     }
@@ -67,7 +67,7 @@ export class Router {
     const { site } = destination;
     let known = this.#signInSites.get(site);
     if (known === undefined) {
-      known = signInSite(this.#services, site, (origin) => {
+      known = signInSiteFor(this.#services, site, (origin) => {
         if (site.own) return origin === destination.origin ? destination : undefined;
         const route = this.#directory.routeTo(origin);
         return route && proxiedDestination(this.#directory, route);

@@ -15,8 +15,11 @@ function routeUndecodable(request: IncomingMessage): void {
 
 export function addSiteRoutes(app: FastifyInstance, router: Router): void {
   for (const method of METHODS) if (!app.supportedMethods.includes(method)) app.addHttpMethod(method);
-  app.server.prependListener('request', routeUndecodable).prependListener('upgrade', routeUndecodable);
-  acceptUpgrades(app);
+  app.server.prependListener('request', routeUndecodable);
+  acceptUpgrades(app, (request, response) => {
+    routeUndecodable(request);
+    app.routing(request, response);
+  });
   app.all(
     '/*',
     {

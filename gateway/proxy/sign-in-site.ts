@@ -6,7 +6,7 @@ import { passesCookie } from '../sites/index.ts';
 import type { Destination } from './destination.ts';
 import { uniformHeaders } from './request-headers.ts';
 
-export function signInSite(
+export function signInSiteFor(
   { client, settings }: Services,
   site: Site,
   destinationOf: (origin: string) => Destination | undefined,

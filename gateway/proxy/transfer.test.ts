@@ -60,6 +60,18 @@ test('answers without a body keep their status and length', async () => {
   for (const status of [204, 304]) expect((await get(`/${status}`, secret)).status).toBe(status);
 });
 
+test('header values keep their bytes', async () => {
+  const name = Buffer.from('attachment; filename="é中.pdf"').toString('latin1');
+  const { get, login } = await startNews(({ socket }) => {
+    const head = `HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Disposition: ${name}\r\nX-Old: caf\xe9\r\n\r\n`;
+    socket.end(`${head}a`, 'latin1');
+  });
+  expect((await get('/', await login())).headers).toMatchObject({
+    'content-disposition': name,
+    'x-old': 'caf\xe9',
+  });
+});
+
 test('server-sent events arrive one by one, after a head that does not wait for them', async () => {
   let events: ServerResponse | undefined;
   const { open, login, site } = await startNews((_request, response) => {

@@ -1,5 +1,10 @@
 /** WebSockets. Their handshakes take the same route through Fastify as any request, and so the same checks. */
-import { ServerResponse, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
+import {
+  ServerResponse,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type RequestListener,
+} from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
@@ -17,14 +22,14 @@ function head(firstLine: string, headers: IncomingHttpHeaders): Buffer {
   return Buffer.from(`${firstLine}\r\n${lines.join('')}\r\n`, 'latin1');
 }
 
-export function acceptUpgrades(app: FastifyInstance): void {
+export function acceptUpgrades(app: FastifyInstance, route: RequestListener): void {
   const sockets = new Set<Socket>();
   app.server.on('upgrade', (request: IncomingMessage, socket: Socket, rest: Buffer) => {
     const { method, url, httpVersion, headers } = request;
     socket.on('error', () => socket.destroy()).unshift(rest);
     if (method !== 'GET' || headers.upgrade?.toLowerCase() !== 'websocket') {
       // Some clients offer h2c with every request. Declining means parsing it again without the offer.
-      socket.unshift(head(`${method} ${url} HTTP/${httpVersion}`, { ...headers, upgrade: [] as never }));
+      socket.unshift(head(`${method} ${url} HTTP/${httpVersion}`, { ...headers, upgrade: undefined }));
       app.server.emit(socket instanceof TLSSocket ? 'secureConnection' : 'connection', socket);
       return;
     }
@@ -42,7 +47,7 @@ export function acceptUpgrades(app: FastifyInstance): void {
     socket.on('drain', () => response.emit('drain'));
     response.shouldKeepAlive = false;
     response.on('finish', () => socket.destroySoon());
-    app.routing(request, response);
+    route(request, response);
   });
   app.addHook('preClose', async () => sockets.forEach((socket) => socket.destroy()));
 }

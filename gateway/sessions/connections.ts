@@ -4,10 +4,22 @@ import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 
 const latestAnswers = new WeakMap<Socket, ServerResponse>();
+const queuedAnswers = new WeakMap<Socket, Set<ServerResponse>>();
+
+/** Node tells only the first of several pipelined answers that their connection has gone. */
+function closeWithConnection(socket: Socket, response: ServerResponse): void {
+  const queued = queuedAnswers.get(socket) ?? new Set();
+  if (!queuedAnswers.has(socket)) {
+    queuedAnswers.set(socket, queued);
+    socket.once('close', () => queued.forEach((answer) => answer.destroy().emit('close')));
+  }
+  queued.add(response.once('socket', () => queued.delete(response)));
+}
 
 /** Call for every request, with a session or without. */
 export function noteAnswer(socket: Socket, response: ServerResponse): void {
   latestAnswers.set(socket, response);
+  if (response.socket === null) closeWithConnection(socket, response);
 }
 
 /** Behind a reverse proxy the connection may be carrying someone else's answer, which is left to finish. */

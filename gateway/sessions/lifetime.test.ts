@@ -43,9 +43,11 @@ describe('admission', () => {
   });
 
   test('without the store nothing is served, and a stream stops at its known end', async () => {
-    const { get, open, login, store, clock } = await startNews(endless);
+    const { get, open, login, post, issuer, store, clock } = await startNews(endless);
     const secret = await login();
     const stream = follow(await open('/', secret));
+    await post(await issuer.ticket(secret, EPOCH, 2));
+    clock.ms += EPOCH_MS;
     vi.spyOn(store, 'get').mockRejectedValue(new AnonPassError('unavailable', 'Down.'));
     const sweeps = vi.spyOn(store, 'getMany').mockReturnValue(new Promise(() => {}));
     expect(await get('/', secret)).toMatchObject({ status: 503, headers: { 'retry-after': '1' } });
@@ -85,6 +87,16 @@ describe('an answer in flight', () => {
     expect(await stream.outcome).toBe('cut');
     const before = unharmed.bytes;
     await until(() => unharmed.bytes > before);
+  });
+
+  test('with no session frees the site when a pipelining client leaves', async () => {
+    const { port, site } = await startNews(endless, { site: { publicPaths: ['/'] } });
+    const socket = connect(port, '127.0.0.1');
+    socket.write(`GET / HTTP/1.1\r\nHost: ${NEWS}\r\n\r\n`.repeat(3));
+    await until(() => site.seen.length === 3);
+    socket.destroy();
+    await until(() => site.seen.every((request) => request.socket.destroyed));
+    expect(site.seen).toHaveLength(3);
   });
 
   test("is cut even if another session's request is pipelined behind it", async () => {

@@ -4,7 +4,7 @@
  */
 import type { AllowanceServices } from './allowance.ts';
 import { Session } from './session.ts';
-import type { SessionTable } from './table.ts';
+import type { Admitted, SessionTable } from './table.ts';
 
 const SWEEP_MS = 1000;
 /** How long past its known end a session waits for a silent store to say that it was extended. */
@@ -38,6 +38,11 @@ export class LiveSessions {
     session.renew(admitted);
     this.#sweepBy(session.expiresMs);
     return session;
+  }
+
+  /** An extension at this process holds even if the store is slow when the old expiry comes. */
+  renew(binding: string, admitted: Admitted): void {
+    this.#sessions.get(binding)?.renew(admitted);
   }
 
   close(binding: string): void {
@@ -90,7 +95,7 @@ export class LiveSessions {
     });
   }
 
-  #readInTime(bindings: string[]): Promise<Awaited<ReturnType<SessionTable['findMany']>> | undefined> {
+  #readInTime(bindings: string[]): Promise<(Admitted | undefined)[] | undefined> {
     return new Promise((resolve) => {
       // After a busy spell the store's answer may be waiting to be read, and `setImmediate` lets it in first.
       const timer = setTimeout(() => setImmediate(resolve, undefined), GRACE_MS).unref();

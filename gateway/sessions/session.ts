@@ -72,11 +72,6 @@ export class Session {
   }
 
   static #onSocketClose(this: Socket): void {
-    const owner = owners.get(this)!;
-    owner.#sockets.delete(this);
-    // Node tells only the first of several pipelined answers that their connection has gone.
-    for (const response of owner.#answers) {
-      if (response.req.socket === this && response.socket === null) response.emit('close');
-    }
+    owners.get(this)!.#sockets.delete(this);
   }
 }

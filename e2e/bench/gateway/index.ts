@@ -101,10 +101,9 @@ export const run: Benchmark = async (bench) => {
       return { ...gateway, headers: { host: `news.${GATEWAY}`, cookie: `anonpass=${secret}` } };
     };
     const reader = await login();
-    return {
-      ...(await compareRoutes(bench, [direct, bare, reader])),
-      ...(await measureMemory(bench, reader, login)),
-    };
+    // Memory first, while the process has not yet grown under load.
+    const memory = await measureMemory(bench, reader, login);
+    return { ...(await compareRoutes(bench, [direct, bare, reader])), ...memory };
   } finally {
     await Promise.all(routes.flatMap(({ pool, service }) => [pool.destroy(), service.stop()]));
     rmSync(folder, { recursive: true });
