@@ -8,7 +8,7 @@ export function addCommands(program: Command): void {
     .description('Validate anonpass.yaml, and warn of settings that could lose data.')
     .addArgument(new Argument('[part]', 'check only what this part needs').choices(['server', 'gateway']))
     .addOption(dataOption())
-    .option('--offline', 'do not connect to Redis')
+    .option('--offline', 'connect to neither Redis nor the server')
     .option('--strict', 'exit with 1 if there is a warning')
     .option('--entry', "print only this gateway's entry for the server's otherGateways, as JSON")
     .action(async (part: 'server' | 'gateway' | undefined, options: DataOption & CheckOptions) => {

@@ -1,10 +1,10 @@
-/** `anonpass check`: everything that `serve` would refuse or warn of, found without listening or writing. */
+/** `anonpass check`: what `serve` would refuse or warn of, found without listening. */
 import { describeGateway } from '../../gateway/describe.ts';
-import { EXIT, Failure } from '../failure.ts';
+import { Failure } from '../failure.ts';
 import type { Config } from './config.ts';
-import { loadConfig, type Use } from './load.ts';
+import { loadConfig, requirePart, type Role } from './load.ts';
 import { withStore } from './open.ts';
-import { configWarnings, storeWarnings } from './warnings.ts';
+import { configWarnings, serverWarnings, storeWarnings } from './warnings.ts';
 
 export interface CheckOptions {
   readonly offline?: boolean;
@@ -24,19 +24,20 @@ function summary({ server, gateway, store }: Config): string[] {
 
 export async function check(
   folder: string,
-  use: Use,
+  role: Role,
   { offline, strict, entry }: CheckOptions,
 ): Promise<void> {
-  const loaded = loadConfig(folder, use);
+  const loaded = loadConfig(folder, role);
   const { config } = loaded;
-  if (entry) {
-    if (!config.gateway) throw new Failure('This deployment has no "gateway" section.', EXIT.usage);
+  requirePart(config, entry ? 'gateway' : role);
+  if (entry && config.gateway) {
     return console.log(JSON.stringify(describeGateway(config.gateway), null, 2));
   }
   const warnings = configWarnings(loaded, Date.now());
   if (!offline && config.store.redis !== undefined) {
     warnings.push(...(await withStore(folder, config.store, (store) => storeWarnings(config, store))));
   }
+  if (!offline) warnings.push(...(await serverWarnings(config)));
   console.log(summary(config).join('\n'));
   for (const warning of warnings) console.error(`Warning: ${warning}`);
   if (strict && warnings.length > 0) throw new Failure('There are warnings.');

@@ -1,8 +1,8 @@
 /** `anonpass serve` as a process: its warnings at the start, and its signals. */
 import { reasonOf } from '../stores/rules.ts';
-import { loadConfig } from './load.ts';
-import { serve, type Role, type Running } from './serve.ts';
-import { configWarnings, storeWarnings } from './warnings.ts';
+import { loadConfig, type Role } from './load.ts';
+import { serve, type Running } from './serve.ts';
+import { configWarnings, serverWarnings, storeWarnings } from './warnings.ts';
 
 /** Time for the store and the workers to close, after the drain. */
 const CLOSING_MS = 15_000;
@@ -36,7 +36,12 @@ export async function runUntilSignalled(folder: string, role: Role): Promise<voi
   process.on('SIGHUP', () => renewCertificates(running, folder, role));
   // If the store fails just now, that is logged, and is no reason to stop.
   const aboutStore = await storeWarnings(config, store).catch(() => []);
-  for (const warning of [...configWarnings(loaded, Date.now()), ...aboutStore]) log.warn(warning);
+  for (const warning of [
+    ...configWarnings(loaded, Date.now()),
+    ...aboutStore,
+    ...(await serverWarnings(config)),
+  ])
+    log.warn(warning);
   log.info({ addresses }, 'Ready.');
 
   await stopped;

@@ -17,9 +17,11 @@ const SKIPPED = {
   all: [],
   server: ['listen.gateway'],
   gateway: ['server', 'otherGateways', 'keys.master', 'listen.server'],
-  command: ['gateway', 'otherGateways', 'listen', 'keys.adminToken'],
+  command: ['server.stripe', 'server.oidc', 'gateway', 'otherGateways', 'listen', 'keys.adminToken'],
 } as const;
 export type Use = keyof typeof SKIPPED;
+/** The parts that a process runs. */
+export type Role = Exclude<Use, 'command'>;
 
 export interface Loaded {
   readonly config: Config;
@@ -50,6 +52,12 @@ export function parseConfig(text: string, file: string, use: Use, env: NodeJS.Pr
   throw failureFor(
     result.error.issues.flatMap(explain).map((one) => ({ ...one, place: reader.placeOf(one.path) })),
   );
+}
+
+export function requirePart(config: Config, role: Role): void {
+  const wanted = role === 'all' ? (['server', 'gateway'] as const) : [role];
+  if (wanted.some((part) => config[part] !== undefined)) return;
+  throw new Failure(`This deployment has no "${wanted.join('" or "')}" section.`, EXIT.usage);
 }
 
 const KINDS: Record<string, string> = {

@@ -7,13 +7,12 @@ import { gateway } from '../../gateway/index.ts';
 import { PATHS } from '../../protocol/http.ts';
 import type { Store } from '../../protocol/store.ts';
 import { anonpassAdmin, anonpassMonitoring, anonpassServer } from '../../server/index.ts';
-import { EXIT, Failure } from '../failure.ts';
 import { sameAddress, type Config } from './config.ts';
 import { Port } from './listener.ts';
+import { requirePart, type Role } from './load.ts';
 import { createLog, storeFailureLog } from './log.ts';
 import { openStore, serverOf } from './open.ts';
 
-export type Role = 'all' | 'server' | 'gateway';
 type Part = 'server' | 'gateway' | 'admin';
 
 /** The server's bodies are small. Through the gateway go uploads, and streams that may pause. */
@@ -36,12 +35,7 @@ function isFor(origin: string, { headers }: IncomingMessage): boolean {
 }
 
 export async function serve(folder: string, config: Config, role: Role = 'all'): Promise<Running> {
-  if (role === 'all' ? !config.server && !config.gateway : !config[role]) {
-    throw new Failure(
-      `This deployment has no "${role === 'all' ? 'server" or "gateway' : role}" section.`,
-      EXIT.usage,
-    );
-  }
+  requirePart(config, role);
   const log = createLog(config.log);
   const stack = new Stack(
     config,

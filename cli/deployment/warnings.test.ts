@@ -1,5 +1,6 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
+import Fastify from 'fastify';
 import { expect, onTestFinished, test } from 'vitest';
 import { startRedis } from '../../e2e/support/redis.ts';
 import { adviseOnRedis } from '../stores/redis-advice.ts';
@@ -8,7 +9,7 @@ import { firstSettings } from './first-settings.ts';
 import { initialise } from './folder.ts';
 import { loadConfig } from './load.ts';
 import { certify, scratch } from './testing/scratch.ts';
-import { clockWarnings, configWarnings } from './warnings.ts';
+import { clockWarnings, configWarnings, serverWarnings } from './warnings.ts';
 
 function warningsFor(settings: Record<string, unknown>, change?: (folder: string) => void): string[] {
   const folder = scratch();
@@ -51,6 +52,15 @@ test('warns of clock skew in either direction, and does not take a slow answer f
   expect(await offBy(1000)).toEqual([]);
   const slow = () => new Promise<number>((resolve) => setTimeout(resolve, 400, Date.now()));
   expect(await clockWarnings('theirs', slow, 2)).toEqual([]);
+});
+
+test('warns a lone gateway of a server whose clock is off, or that is not there', async () => {
+  const app = Fastify().get('/anonpass/v1/time', async () => ({ now: Date.now() + 60_000 }));
+  const server = await app.listen({ host: '127.0.0.1', port: 0 });
+  const config = initialise(scratch(), firstSettings({ only: 'gateway', server }));
+  expect(await serverWarnings(config)).toEqual([expect.stringContaining('seconds apart')]);
+  await app.close();
+  expect(await serverWarnings(config)).toEqual([expect.stringContaining('No Anon-Pass server answers')]);
 });
 
 test.each([

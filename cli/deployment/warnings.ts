@@ -1,7 +1,9 @@
 /** What is allowed, and probably not what the operator wants. `check` prints these, and `serve` logs them. */
 import { X509Certificate } from 'node:crypto';
 import { statSync } from 'node:fs';
+import { PATHS, TimeAnswer } from '../../protocol/http.ts';
 import type { Store } from '../../protocol/store.ts';
+import { nodeChannels } from '../agent/connections.ts';
 import { adviseOnRedis } from '../stores/redis-advice.ts';
 import { reasonOf } from '../stores/rules.ts';
 import type { Config, Listener } from './config.ts';
@@ -12,7 +14,7 @@ const DEFAULT_EPOCH_SECONDS = 15;
 const RENEW_WITHIN_MS = 7 * 86_400_000;
 const SECRET_SETTING = /^keys\.|(key|secret|token|password|cookies|redis)$/i;
 
-export function isLoopback(host: string): boolean {
+function isLoopback(host: string): boolean {
   return /^((.+\.)?localhost|127(\.\d+){3}|\[?::1\]?)$/.test(host);
 }
 
@@ -99,4 +101,23 @@ export async function storeWarnings({ store: settings, server }: Config, store: 
     timeoutMs: settings.timeoutSeconds * 1000,
   }).catch((error) => [`The settings of Redis could not be checked: ${reasonOf(error)}`]);
   return [...advice, ...(await clockWarnings("Redis's", () => store.time(), server?.epochSeconds))];
+}
+
+/** For a gateway without its server beside it, which judges that server's tickets by its own clock. */
+export async function serverWarnings({ server: own, gateway }: Config): Promise<string[]> {
+  if (own || !gateway) return [];
+  const { server } = gateway;
+  const channel = await nodeChannels().open({ server });
+  const question = {
+    method: 'GET',
+    url: server + PATHS.time,
+    headers: {},
+    timeoutMs: 5000,
+    maxBytes: 1024,
+  } as const;
+  const readClock = async (): Promise<number> =>
+    TimeAnswer.parse(JSON.parse((await channel.send(question)).body)).now;
+  return clockWarnings("the server's", readClock)
+    .catch(() => [`No Anon-Pass server answers at ${server}. The gateway admits nobody until one does.`])
+    .finally(() => channel.close());
 }

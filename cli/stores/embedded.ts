@@ -12,7 +12,7 @@ import {
   keysOfChange,
   keysOfClaim,
   lifetime,
-  reasonOf,
+  unavailable,
   withinDeadline,
   type FailureListener,
 } from './rules.ts';
@@ -64,7 +64,8 @@ class EmbeddedStore implements Store {
   }
 
   async get(key: string): Promise<string | undefined> {
-    return (await this.getMany([key]))[0];
+    checkKeys([key]);
+    return this.#read((now) => this.#tables.get(key, now)?.value);
   }
 
   async getMany(keys: readonly string[]): Promise<(string | undefined)[]> {
@@ -118,7 +119,7 @@ class EmbeddedStore implements Store {
   async *scan(prefix: string): AsyncIterable<Entry> {
     let after: string | undefined;
     do {
-      const { rows, now } = await this.#read((now) => ({
+      const { rows, now } = this.#read((now) => ({
         rows: this.#tables.page(prefix, after, PAGE),
         now,
       }));
@@ -130,7 +131,7 @@ class EmbeddedStore implements Store {
     } while (after !== undefined);
   }
 
-  time(): Promise<number> {
+  async time(): Promise<number> {
     return this.#read((now) => now);
   }
 
@@ -142,41 +143,39 @@ class EmbeddedStore implements Store {
   }
 
   async #sweep(): Promise<void> {
-    while (!this.#closed && (await this.#read((now) => this.#tables.due(now, 1).length > 0))) {
+    while (!this.#closed && this.#read((now) => this.#tables.due(now, 1).length > 0)) {
       await this.#write((now) => this.#tables.due(now, PAGE).forEach((key) => this.#tables.remove(key)));
     }
   }
 
-  #read<T>(look: (now: number) => T): Promise<T> {
-    return this.#guarded(() => {
+  /** A read takes no lock and waits for nothing, so it needs no deadline. */
+  #read<T>(look: (now: number) => T): T {
+    try {
+      this.#checkOpen();
       // The library keeps its snapshot for a while, and another process may have written since.
       this.#root.resetReadTxn();
       return look(this.#now());
-    });
+    } catch (error) {
+      throw unavailable(error, this.#options.onFailure);
+    }
   }
 
   /** A child transaction is undone if `change` throws, without harm to those that share its commit. */
   #write<T>(change: (now: number) => T): Promise<T> {
-    return this.#guarded(() =>
-      this.#root
-        .childTransaction(() => change(this.#now()))
-        .catch(async (error: Error & { commitError?: Promise<never> }) => {
-          // The reason for a failed commit is a second rejection, which would end the process if nobody took it.
-          await error.commitError;
-          throw error;
-        }),
-    );
+    const { timeoutMs = DEFAULT_TIMEOUT_MS, onFailure } = this.#options;
+    return withinDeadline(timeoutMs, onFailure, async () => {
+      this.#checkOpen();
+      try {
+        return await this.#root.childTransaction(() => change(this.#now()));
+      } catch (error) {
+        // The reason for a failed commit is a second rejection, which would end the process if nobody took it.
+        await (error as { commitError?: Promise<never> }).commitError;
+        throw error;
+      }
+    });
   }
 
-  #guarded<T>(work: () => T | Promise<T>): Promise<T> {
-    const { timeoutMs = DEFAULT_TIMEOUT_MS, onFailure } = this.#options;
-    return withinDeadline(
-      timeoutMs,
-      (error) => onFailure?.(reasonOf(error)),
-      () => {
-        if (this.#closed) throw new Error('the store is closed');
-        return work();
-      },
-    );
+  #checkOpen(): void {
+    if (this.#closed) throw new Error('the store is closed');
   }
 }

@@ -5,7 +5,7 @@ import { freePort } from '../../e2e/support/programs.ts';
 import { startRedis } from '../../e2e/support/redis.ts';
 import { certify, scratch } from '../deployment/testing/scratch.ts';
 import { parseRedisAddress } from './redis-address.ts';
-import { openRedisStore, type RedisStoreOptions } from './redis.ts';
+import { openRedisStore, recentlyUnseen, type RedisStoreOptions } from './redis.ts';
 import { PATIENT } from './testing/fresh-store.ts';
 
 const put = [{ key: 'k', value: 'token' }];
@@ -56,6 +56,10 @@ test('keeps deployments apart by prefix, and refuses a format that it does not k
   expect((await redis.command('KEYS', '*')).sort()).toEqual(['one:e:k', 'one:format', 'two:format']);
   await redis.command('SET', 'one:format', '2');
   await expect(opened(redis.url, { prefix: 'one:' })).rejects.toThrow('in format 2');
+});
+
+test('drops a name that a scan repeats within the window, and forgets older ones', () => {
+  expect('abacdcbdefa'.split('').filter(recentlyUnseen(3)).join('')).toBe('abcdefa');
 });
 
 test('uses a password and TLS, and says why it cannot connect', async () => {

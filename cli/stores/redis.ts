@@ -18,6 +18,8 @@ import {
   type FailureListener,
 } from './rules.ts';
 
+const SCAN_WINDOW = 50_000;
+
 export interface RedisStoreOptions {
   /** Begins every key, so that deployments can share a Redis. */
   readonly prefix?: string;
@@ -56,6 +58,19 @@ export async function openRedisStore(url: string, options: RedisStoreOptions = {
 }
 
 type Settings = RedisStoreOptions & { prefix: string; timeoutMs: number };
+
+/**
+ * SCAN repeats keys when Redis shrinks its table between two calls. They come from the buckets that were merged into
+ * the cursor's, which are the last that it visited, so a window of recent names finds them in bounded memory.
+ */
+export function recentlyUnseen(window: number): (name: string) => boolean {
+  let [older, newer] = [new Set<string>(), new Set<string>()];
+  return (name) => {
+    if (older.has(name) || newer.has(name)) return false;
+    if (newer.add(name).size >= window) [older, newer] = [newer, new Set()];
+    return true;
+  };
+}
 
 class RedisStore implements Store {
   readonly #client: Client;
@@ -112,12 +127,11 @@ class RedisStore implements Store {
   async *scan(prefix: string): AsyncIterable<Entry> {
     const pattern = `${(this.#prefix + prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
     for (const node of await this.#call(primariesOf)) {
-      // SCAN repeats keys when Redis shrinks its table between two calls.
-      const seen = new Set<string>();
+      const isNew = recentlyUnseen(SCAN_WINDOW);
       let cursor = '0';
       do {
         const [next, names] = await this.#call(() => node.scan(cursor, 'MATCH', pattern, 'COUNT', 1000));
-        const fresh = names.filter((name) => !seen.has(name) && seen.add(name));
+        const fresh = names.filter(isNew);
         yield* (await this.#call(() => Promise.all(fresh.map((name) => this.#entry(name))))).flat();
         cursor = next;
       } while (cursor !== '0');
@@ -147,14 +161,10 @@ class RedisStore implements Store {
 
   #call<T>(work: (client: Client) => T | Promise<T>, client: Client = this.#client): Promise<T> {
     const { timeoutMs, onFailure } = this.#settings;
-    return withinDeadline(
-      timeoutMs,
-      (error) => onFailure?.(reasonOf(error)),
-      () => {
-        // A cluster client would queue the command, and send it long after its caller was refused.
-        if (client.status !== 'ready') throw new Error('not connected to Redis');
-        return work(client);
-      },
-    );
+    return withinDeadline(timeoutMs, onFailure, () => {
+      // A cluster client would queue the command, and send it long after its caller was refused.
+      if (client.status !== 'ready') throw new Error('not connected to Redis');
+      return work(client);
+    });
   }
 }

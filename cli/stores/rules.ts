@@ -24,7 +24,8 @@ export function checkKeys(keys: readonly string[]): readonly string[] {
   if (keys.some((key) => key === '' || Buffer.byteLength(key) > MAX_KEY_BYTES)) {
     throw new RangeError(`A store key has 1 to ${MAX_KEY_BYTES} bytes.`);
   }
-  if (new Set(keys.map(groupOf)).size > 1) throw new RangeError('The keys of one call must share a group.');
+  if (keys.length > 1 && new Set(keys.map(groupOf)).size > 1)
+    throw new RangeError('The keys of one call must share a group.');
   return keys;
 }
 
@@ -53,10 +54,16 @@ export function checkStep(by: number): void {
 /** Hears why a call failed. The reason names no key or value. */
 export type FailureListener = (reason: string) => void;
 
+/** It has no `cause`: a Redis error carries the arguments of its command, and those must never reach a log. */
+export function unavailable(error: unknown, onFailure: FailureListener | undefined): AnonPassError {
+  onFailure?.(reasonOf(error));
+  return new AnonPassError('unavailable', 'The store cannot be reached just now.');
+}
+
 /** Runs `work`, and turns its failure or its lateness into `unavailable`. */
 export async function withinDeadline<T>(
   timeoutMs: number,
-  onFailure: ((error: unknown) => void) | undefined,
+  onFailure: FailureListener | undefined,
   work: () => T | Promise<T>,
 ): Promise<T> {
   let timer: NodeJS.Timeout | undefined;
@@ -70,9 +77,7 @@ export async function withinDeadline<T>(
   try {
     return await Promise.race([work(), late]);
   } catch (error) {
-    onFailure?.(error);
-    // No `cause`: a Redis error carries the arguments of its command, and those must never reach a log.
-    throw new AnonPassError('unavailable', 'The store cannot be reached just now.');
+    throw unavailable(error, onFailure);
   } finally {
     clearTimeout(timer);
   }
