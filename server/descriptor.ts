@@ -6,12 +6,12 @@ import type { Service } from './service.ts';
 const STORE_PATIENCE_MS = 2000;
 
 export async function describe(
-  { keyring, settings, clock }: Service,
+  { keyring, revocation, settings, clock }: Service,
   gateways: readonly Gateway[],
 ): Promise<Descriptor> {
   // Without the store, the keys last read are still the right ones to publish.
   await Promise.race([
-    keyring.refresh().catch(() => undefined),
+    Promise.allSettled([keyring.refresh(), revocation?.refresh()]),
     sleep(STORE_PATIENCE_MS, undefined, { ref: false }),
   ]);
   const { name, maxEpochs, contact, turnstile } = settings;
@@ -23,6 +23,7 @@ export async function describe(
     ...keyring.published(),
     gateways: [...gateways],
     contact,
+    revocation: revocation?.published(),
     turnstile: turnstile && { epochs: turnstile.epochs },
   };
 }

@@ -2,12 +2,15 @@
 import type { FastifyInstance } from 'fastify';
 import { AnonPassError } from '../protocol/errors.ts';
 import { PATHS } from '../protocol/http.ts';
+import { readLogin } from '../wasm-crypto/index.ts';
 import { addBilling } from './billing/index.ts';
 import { describe } from './descriptor.ts';
 import { answerByProtocol, bearerOf, call, messageOf } from './http.ts';
 import type { PeriodKey } from './keys/keyring.ts';
 import type { ServerOptions } from './options.ts';
 import { addGatePage, addTransitPass } from './pass/plugin.ts';
+import { enforcementOf } from './revocation/enforcement.ts';
+import { startRevocation } from './revocation/plugin.ts';
 import { startService, type Service } from './service.ts';
 import { Sessions } from './sessions/sessions.ts';
 import { limitGuessing } from './subscriptions/guessing.ts';
@@ -25,10 +28,12 @@ function addProtocol(app: FastifyInstance, service: Service, { gateways }: Serve
   app.get(PATHS.time, call('time'), async () => ({ now: clock() }));
   app.post(PATHS.login, call('login'), async (request) => ({
     ticket: await sessions.login(messageOf(request)),
+    listVersion: service.revocation?.newest,
     now: clock(),
   }));
   app.post(PATHS.reup, call('reup'), async (request) => ({
     ticket: await sessions.reup(messageOf(request)),
+    listVersion: service.revocation?.newest,
     now: clock(),
   }));
   app.post(PATHS.register, call('register'), async (request, reply) => {
@@ -51,11 +56,12 @@ function addProtocol(app: FastifyInstance, service: Service, { gateways }: Serve
  * logging off, and set `trustProxy` behind a proxy: wrong codes are counted by `request.ip`.
  */
 export async function anonpassServer(app: FastifyInstance, options: ServerOptions): Promise<void> {
-  const service = await startService(app, options);
-  const { settings, store, clock, keyring, workers } = service;
-  answerByProtocol(app, clock, service.metrics);
+  const core = await startService(app, options);
+  const { settings, store, clock, keyring, workers } = core;
+  answerByProtocol(app, clock, core.metrics);
+  const service = { ...core, revocation: await startRevocation(app, core) };
   addProtocol(app, service, options);
-  await addBilling(app, service, {});
+  await addBilling(app, service, service.revocation?.billingEvents() ?? {});
 
   if (settings.turnstile) {
     addTransitPass(app, options.gateways);
@@ -65,8 +71,12 @@ export async function anonpassServer(app: FastifyInstance, options: ServerOption
       store,
       clock,
       findKey: (keyId) => keyring.find(keyId),
-      verify: ({ keyId, secretKey }, message) =>
-        workers.run('login', PROOFS, 'verifyLogin', { keyId, key: secretKey, message }),
+      async verify(key, message) {
+        const request = readLogin(message);
+        // Only the first epoch admits anyone. The others are the lock-out.
+        await enforcementOf(service, key)?.admit(key, request, request.epoch);
+        await workers.run('login', PROOFS, 'verifyLogin', { keyId: key.keyId, key: key.secretKey, message });
+      },
     });
   }
 }

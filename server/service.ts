@@ -7,6 +7,7 @@ import { Keyring } from './keys/keyring.ts';
 import { keySeries } from './keys/series.ts';
 import { Metrics } from './monitoring/metrics.ts';
 import type { Clock, ServerOptions } from './options.ts';
+import type { Enforcement } from './revocation/enforcement.ts';
 import { WorkerPool, type PoolSettings } from './workers/pool.ts';
 
 const KEY_REFRESH_MS = 1000;
@@ -15,6 +16,8 @@ export interface Service extends Base {
   readonly keyring: Keyring;
   readonly workers: WorkerPool;
   readonly metrics: Metrics;
+  /** Absent unless the service is revocable. */
+  readonly revocation?: Enforcement | undefined;
 }
 
 /** The threads stop when `app` closes. */
@@ -57,7 +60,7 @@ function keepFresh(app: FastifyInstance, keyring: Keyring): void {
 
 export async function startService(app: FastifyInstance, options: ServerOptions): Promise<Service> {
   const base = await openBase(options);
-  const keyring = new Keyring(base, keySeries());
+  const keyring = new Keyring(base, keySeries(base.settings));
   await keyring.refresh();
   keepFresh(app, keyring);
   return { ...base, keyring, ...startWorkers(app, base.settings, base.clock, options.registry) };

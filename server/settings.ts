@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { Origin } from '../protocol/descriptor.ts';
 import { DEFAULT_MAX_EPOCHS } from '../protocol/epochs.ts';
 import { CALENDAR_PERIODS, shortestSeconds } from './keys/calendar.ts';
+import { RevocationSettings } from './revocation/settings.ts';
 
 const DAY_SECONDS = 86_400;
 const Name = z.string().min(1).max(200);
@@ -117,6 +118,7 @@ const Fields = z.strictObject({
     .min(1)
     .default(60)
     .describe('Wrong subscription codes allowed from one address.'),
+  revocation: RevocationSettings.prefault({}),
   turnstile: TurnstileSettings.optional().describe('Admit transit passes at gates.'),
   stripe: StripeSettings.optional().describe('Sell subscriptions through Stripe.'),
   oidc: OidcSettings.optional().describe('Give subscriptions to members who sign in with OpenID Connect.'),

@@ -13,6 +13,7 @@ export const TYPE = {
   refresh: 5,
   list: 6,
   listDelta: 7,
+  polynomial: 8,
   walletRequest: 16,
   transaction: 17,
   spendRecord: 18,

@@ -14,11 +14,13 @@ import { KeyReport, reportKeys } from '../keys/report.ts';
 import { anonpassMonitoring, requireToken } from '../monitoring/plugin.ts';
 import { addStatus } from '../monitoring/status.ts';
 import type { AdminOptions } from '../options.ts';
+import { addRevocationRoutes } from '../revocation/admin.ts';
 import { Refused, type AdminApi } from './api.ts';
 import { addSubscriptionRoutes } from './subscription-routes.ts';
 
 function addRoutes(api: AdminApi, base: Base): void {
   addSubscriptionRoutes(api, base);
+  addRevocationRoutes(api, base);
   const schema = {
     operationId: 'listKeys',
     summary: 'List the keys, and how many hold each',

@@ -4,6 +4,7 @@ import { epochEndMs, epochStartMs } from '../../protocol/epochs.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { readLogin, readReup, type SessionRequest } from '../../wasm-crypto/index.ts';
 import type { PeriodKey } from '../keys/keyring.ts';
+import { enforcementOf } from '../revocation/enforcement.ts';
 import type { Service } from '../service.ts';
 import { signTicket } from '../tickets.ts';
 import { PROOFS } from '../workers/pool.ts';
@@ -28,7 +29,7 @@ export class Sessions {
     const key = await keyring.find(toBase64url(request.keyId));
     if (checkRequest(request, key, settings.maxEpochs, clock()) > 1)
       throw wrongEpoch('A login is for the current epoch or the next.');
-    const holder = toBase64url(request.binding);
+    const holder = await this.#holder(key, request);
     await workers.run('login', PROOFS, 'verifyLogin', { keyId: key.keyId, key: key.secretKey, message });
     return this.#grant(key, request, holder);
   }
@@ -38,12 +39,18 @@ export class Sessions {
     const request = readReup(message);
     const key = await keyring.find(toBase64url(request.keyId));
     checkRequest(request, key, settings.maxEpochs, clock());
-    const holder = toBase64url(request.binding);
+    const holder = await this.#holder(key, request);
     const held = tokenEntries(key, request, clock())[0]!.key;
     const verify = (): Promise<void> =>
       workers.run('reup', PROOFS, 'verifyReup', { keyId: key.keyId, key: key.secretKey, message });
     await (workers.waiting === 0 ? verify() : this.#ifLive(held, holder, verify));
     return this.#grant(key, request, holder, held);
+  }
+
+  /** The table's value. It names the list's version too, so that a re-up cannot carry an old one on. */
+  async #holder(key: PeriodKey, request: SessionRequest): Promise<string> {
+    const version = await enforcementOf(this.#service, key)?.admit(key, request, lastEpochOf(request));
+    return toBase64url(request.binding) + (version === undefined ? '' : `.${version}`);
   }
 
   /** Re-ups go to the front of the queue and anyone can make one, so only a live session gets a place, and only one. */

@@ -6,6 +6,7 @@ import { readRegistration } from '../../wasm-crypto/index.ts';
 import type { PeriodKey } from '../keys/keyring.ts';
 import { countHolder, keyRecordTtlMs } from '../keys/report.ts';
 import { decodeRecord, encodeRecord } from '../records.ts';
+import { enforcementOf } from '../revocation/enforcement.ts';
 import type { Service } from '../service.ts';
 import { PROOFS } from '../workers/pool.ts';
 import { keyInGroup } from './records.ts';
@@ -44,13 +45,16 @@ export async function register(
   const request = readRegistration(message);
   const key = await keyring.find(toBase64url(request.keyId));
   const commitment = toBase64url(request.commitment);
-  const slot = keyInGroup('registration', subscription.id, `${subscription.id}:${key.keyId}`);
+  const clearance = await enforcementOf(service, key)?.clear(subscription, key);
+  // A reissue starts a new generation, which may register again.
+  const generation = clearance?.generation ? `:${clearance.generation}` : '';
+  const slot = keyInGroup('registration', subscription.id, `${subscription.id}:${key.keyId}${generation}`);
 
   const stored = await store.get(slot);
   // A reader whose answer was lost can still collect it, even if the subscription has ended since.
   const isRepeat = stored !== undefined && decodeRecord<Registration>(stored).commitment === commitment;
   if (!isRepeat) checkEntitled(subscription, key, clock());
-  const job = { keyId: key.keyId, key: key.secretKey, message };
+  const job = { keyId: key.keyId, key: key.secretKey, message, clearance };
   const signature = toBase64url(await workers.run('other', PROOFS, 'issueCredential', job));
 
   const save = (expected: string | undefined, value: string): Promise<boolean> =>

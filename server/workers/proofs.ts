@@ -17,7 +17,7 @@ function cached<Key extends object>(decode: (bytes: Uint8Array) => Key): (job: P
   return (job) => keys.memo(job.keyId, { context: job.key });
 }
 
-const secretKeyOf = cached(crypto.decodeSecretKey);
+export const secretKeyOf = cached(crypto.decodeSecretKey);
 const publicKeyOf = cached(crypto.decodePublicKey);
 
 export function issueCredential(

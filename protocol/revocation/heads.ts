@@ -1,0 +1,59 @@
+/** The schedule of a service's list. Each version has a signed head, a JWT under ES256, in the descriptor. */
+import { decodeJwt, importJWK, jwtVerify, type JWK } from 'jose';
+import * as z from 'zod/mini';
+import { AnonPassError } from '../errors.ts';
+import { Bytes } from '../http.ts';
+
+export const HEAD_ALGORITHM = 'ES256';
+export const HEAD_TYPE = 'anonpass-list+jwt';
+
+const Count = z.int().check(z.nonnegative());
+
+export const ListHead = z.object({
+  version: z.int().check(z.positive(), z.lt(2 ** 32)),
+  /** Unix seconds. It is in force in the epochs that begin from then on, until the next version is. */
+  from: Count,
+  mode: z.enum(['deny', 'allow']),
+  /** SHA-256 of the list. */
+  digest: Bytes.check(z.length(43)),
+  handles: Count,
+  bans: Count,
+});
+export type ListHead = z.infer<typeof ListHead>;
+
+/** Reads heads without looking at their signatures. Throws `malformed` unless they follow one another. */
+export function readHeads(signed: readonly string[]): ListHead[] {
+  let heads: ListHead[];
+  try {
+    heads = signed.map((jwt) => z.parse(ListHead, decodeJwt(jwt)));
+  } catch {
+    throw new AnonPassError('malformed', 'A version of the list has a head that cannot be read.');
+  }
+  if (
+    heads.slice(1).some(({ version, from }, i) => version !== heads[i]!.version + 1 || from <= heads[i]!.from)
+  ) {
+    throw new AnonPassError('malformed', 'The versions of the list do not follow one another.');
+  }
+  return heads;
+}
+
+/** Throws `malformed`. */
+export async function verifyHeads(signed: readonly string[], key: JWK): Promise<ListHead[]> {
+  try {
+    const publicKey = await importJWK(key, HEAD_ALGORITHM);
+    for (const jwt of signed)
+      await jwtVerify(jwt, publicKey, { typ: HEAD_TYPE, algorithms: [HEAD_ALGORITHM] });
+  } catch {
+    throw new AnonPassError('malformed', 'A version of the list is not signed with the expected key.');
+  }
+  return readHeads(signed);
+}
+
+/** The version in force in the epoch that begins at `epochStartMs`. */
+export function headAt(heads: readonly ListHead[], epochStartMs: number): ListHead | undefined {
+  return heads.findLast(({ from }) => from * 1000 <= epochStartMs);
+}
+
+export function firstEpochOf({ from }: ListHead, epochSeconds: number): number {
+  return Math.ceil(from / epochSeconds);
+}

@@ -1,0 +1,71 @@
+/** What comes from the handle key, which sister services share: the handles, and the key that signs lists. */
+import { createECDH, createHmac, createPrivateKey, type KeyObject } from 'node:crypto';
+import { SignJWT } from 'jose';
+import { AnonPassError } from '../../protocol/errors.ts';
+import { HEAD_ALGORITHM, HEAD_TYPE, type ListHead } from '../../protocol/revocation/heads.ts';
+import type { Base } from '../base.ts';
+import { encodeRecord } from '../records.ts';
+import type { Subscription } from '../subscriptions/subscription.ts';
+import { KEYS } from './store-keys.ts';
+
+export type Subscriber = Pick<Subscription, 'id' | 'reference'>;
+
+export function handleSecretOf({ settings, vault }: Base): string {
+  return settings.revocation.handleKey ?? vault.hash('handle-key', '').toString('hex');
+}
+
+export class HandleKey {
+  /** The public key that verifies heads. */
+  readonly jwk: { kty: string; crv: string; x: string; y: string };
+  readonly #secret: string;
+  readonly #signingKey: KeyObject;
+
+  constructor(secret: string) {
+    this.#secret = secret;
+    const d = this.#derive('list-key', '');
+    const curve = createECDH('prime256v1');
+    curve.setPrivateKey(d);
+    const point = curve.getPublicKey();
+    this.jwk = {
+      kty: 'EC',
+      crv: 'P-256',
+      x: point.toString('base64url', 1, 33),
+      y: point.toString('base64url', 33),
+    };
+    this.#signingKey = createPrivateKey({ format: 'jwk', key: { ...this.jwk, d: d.toString('base64url') } });
+  }
+
+  /** In hex. It follows the reference where there is one, since that is what sisters have in common. */
+  handleOf({ id, reference }: Subscriber, generation: number): string {
+    const name = reference === undefined ? `\n${id}` : reference.normalize().toLowerCase();
+    return this.#derive('handle', `${generation}:${name}`).toString('hex');
+  }
+
+  sign(head: ListHead): Promise<string> {
+    return new SignJWT(head)
+      .setProtectedHeader({ alg: HEAD_ALGORITHM, typ: HEAD_TYPE })
+      .sign(this.#signingKey);
+  }
+
+  /** 254 bits, which is below the order of either curve. */
+  #derive(purpose: string, data: string): Buffer {
+    const bytes = createHmac('sha256', this.#secret).update(`anonpass/1/${purpose}:${data}`).digest();
+    bytes[0]! &= 0x3f;
+    return bytes;
+  }
+}
+
+/** Throws if the key has changed, since a list would then miss the handles in the credentials that are out. */
+export async function openHandleKey(base: Base): Promise<HandleKey> {
+  const key = new HandleKey(handleSecretOf(base));
+  const value = encodeRecord({ x: key.jwk.x });
+  const held = async (): Promise<boolean> => (await base.store.get(KEYS.handleKey)) === value;
+  if (await held()) return key;
+  const expect = [{ key: KEYS.handleKey, value: undefined }];
+  await base.store.commit({ expect, put: [{ key: KEYS.handleKey, value }], durable: true });
+  if (await held()) return key;
+  throw new AnonPassError(
+    'conflict',
+    'This service has issued handles under another revocation.handleKey. Put the old one back.',
+  );
+}

@@ -1,0 +1,18 @@
+/**
+ * Revocation and bans (docs/revocation-protocol.md). Revocable credentials are issued and shown by the core.
+ *
+ *     client                                          server
+ *                                                     encodeList, buildPolynomial, encodeDelta
+ *     RevocationList, decodePolynomial, standingIn
+ *     prepareRefresh                             ──▶  readRefresh, screenRefresh, answerRefresh
+ *     finish                                     ◀──
+ */
+export { bannedPoint } from './bans.ts';
+export { canProveSince, standingIn, type Standing } from './clearance.ts';
+export { applyDelta, byHandle, encodeDelta } from './delta.ts';
+export { buildPolynomial, decodePolynomial, encodePolynomial, updatePolynomial } from './list-polynomial.ts';
+export type { ListWithPolynomial } from './list-polynomial.ts';
+export { encodeList, RevocationList, type Ban, type ListMode } from './list.ts';
+export { readRefresh } from './refresh-message.ts';
+export { answerRefresh, prepareRefresh, screenRefresh } from './refresh.ts';
+export type { PendingRefresh, RefreshTarget } from './refresh.ts';
