@@ -6,3 +6,4 @@ export { anonpassServer } from './plugin.ts';
 export { ServerSettings, type ServerSettingsInput } from './settings.ts';
 export type { Subscription } from './subscriptions/subscription.ts';
 export { openSubscriptions, type Subscriptions } from './subscriptions/subscriptions.ts';
+export { anonpassGate, type GateOptions } from './turnstile/gate.ts';

@@ -21,18 +21,19 @@ export interface Service extends Base {
 }
 
 /** The threads stop when `app` closes. */
-export function startWorkers(
+export async function startWorkers(
   app: FastifyInstance,
   settings: PoolSettings,
   clock: Clock,
   registry: Registry = new Registry(),
-): Pick<Service, 'workers' | 'metrics'> {
+): Promise<Pick<Service, 'workers' | 'metrics'>> {
   const metrics: Metrics = new Metrics(registry, clock, () => workers.waiting);
   const workers = new WorkerPool(settings, (cause) => {
     metrics.workerFaults.inc();
     app.log.error({ fault: describeFault(cause) }, 'A worker thread failed.');
   });
   app.addHook('onClose', () => workers.close());
+  await workers.started();
   return { workers, metrics };
 }
 
@@ -63,5 +64,5 @@ export async function startService(app: FastifyInstance, options: ServerOptions)
   const keyring = new Keyring(base, keySeries(base.settings));
   await keyring.refresh();
   keepFresh(app, keyring);
-  return { ...base, keyring, ...startWorkers(app, base.settings, base.clock, options.registry) };
+  return { ...base, keyring, ...(await startWorkers(app, base.settings, base.clock, options.registry)) };
 }

@@ -76,6 +76,6 @@ export function codePage(origin: string, code: string): Page {
 /** Where a subscription link leads. The code is in the link's fragment, which only the extension reads. */
 export const LINK_PAGE: Page = {
   title: 'One more step',
-  body: html`<p>Click the Anon-Pass button in your browser's toolbar, and choose <b>Subscribe</b>.</p>
+  body: html`<p>Click the Anon-Pass button in your browser's toolbar, or paste this page's address into its options.</p>
     <p>If there is no such button, install the Anon-Pass extension and open your link again.</p>`,
 };

@@ -28,7 +28,7 @@ export function normaliseCode(typed: string): string | undefined {
   return code.length === CODE_LENGTH ? code : undefined;
 }
 
-export const LINK_PATH = '/subscribe';
+export const LINK_PATH = '/anonpass/subscribe';
 
 /** The code goes in the fragment, so that opening the link sends it to nobody. */
 export function subscriptionLink(origin: string, code: string): string {

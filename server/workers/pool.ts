@@ -80,6 +80,11 @@ export class WorkerPool {
     throw new AnonPassError(outcome.code, outcome.message);
   }
 
+  /** Resolves once there is a thread to take jobs, and rejects with the reason if none can start. */
+  async started(): Promise<void> {
+    await this.#threads.run({ path: PROOFS.path, name: 'ping', input: undefined });
+  }
+
   close(): Promise<void> {
     return this.#threads.destroy();
   }

@@ -20,6 +20,9 @@ function cached<Key extends object>(decode: (bytes: Uint8Array) => Key): (job: P
 export const secretKeyOf = cached(crypto.decodeSecretKey);
 const publicKeyOf = cached(crypto.decodePublicKey);
 
+/** Answering shows that a thread has started and loaded this module. */
+export function ping(): void {}
+
 export function issueCredential(
   job: ProofJob & { readonly clearance?: crypto.Clearance | undefined },
 ): Uint8Array {

@@ -1,0 +1,63 @@
+/** `anonpass gate`: a turnstile with a store of its own and no secret of the service. */
+import { once } from 'node:events';
+import { join } from 'node:path';
+import Fastify, { LogController } from 'fastify';
+import { MAX_DESCRIPTOR_BYTES } from '../../protocol/descriptor.ts';
+import { PATHS } from '../../protocol/http.ts';
+import { anonpassGate } from '../../server/turnstile/gate.ts';
+import { TurnstileSettings } from '../../server/settings.ts';
+import { nodeChannels } from '../agent/connections.ts';
+import type { DataOption } from '../deployment/data-option.ts';
+import { createLog } from '../deployment/log.ts';
+import { EXIT, Failure } from '../failure.ts';
+import { openEmbeddedStore } from '../stores/embedded.ts';
+import { openRedisStore } from '../stores/redis.ts';
+
+const TIMEOUT_MS = 10_000;
+
+export interface GateFlags extends DataOption {
+  readonly redis?: string;
+  readonly host: string;
+  readonly port: number;
+}
+
+async function fetchDescriptor(url: string): Promise<unknown> {
+  const channel = await nodeChannels().open({} as never);
+  try {
+    const { status, body } = await channel.send({ url, method: 'GET', headers: {}, timeoutMs: TIMEOUT_MS, maxBytes: MAX_DESCRIPTOR_BYTES });
+    if (status !== 200) throw new Error(`it answered ${status}`);
+    return JSON.parse(body);
+  } catch (error) {
+    throw new Failure(`Cannot fetch ${url}: ${(error as Error).message}`);
+  } finally {
+    await channel.close();
+  }
+}
+
+export async function runGate(server: string, { data, redis, host, port }: GateFlags): Promise<void> {
+  // Whoever could change the keys on their way here could make passes.
+  if (!URL.canParse(server) || !/^(https:|http:\/\/(([\w-]+\.)*localhost|127\.0\.0\.1|\[::1\])[:/])/.test(new URL(server).href)) {
+    throw new Failure('The address must be like https://auth.example. Plain HTTP is for this machine only.', EXIT.usage);
+  }
+  const settings = TurnstileSettings.safeParse({ gates: [{ name: 'Gate', token: process.env.ANONPASS_GATE_TOKEN }] }).data;
+  if (!settings) throw new Failure('Set ANONPASS_GATE_TOKEN to 16 or more characters, without spaces.', EXIT.usage);
+
+  const store = await (redis ? openRedisStore(redis) : openEmbeddedStore(join(data, 'store')));
+  const app = Fastify({
+    loggerInstance: createLog('warn'),
+    logController: new LogController({ disableRequestLogging: true }),
+    requestTimeout: TIMEOUT_MS,
+    pluginTimeout: 0,
+  });
+  try {
+    const descriptor = (): Promise<unknown> => fetchDescriptor(new URL(PATHS.descriptor, server).href);
+    await app.register(anonpassGate, { store, settings, descriptor });
+    const address = await app.listen({ host, port });
+    const stopped = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
+    console.log(`Scanner page: ${address}/gate/\nEndpoint:     ${address}${PATHS.turnstile}`);
+    await stopped;
+  } finally {
+    await app.close();
+    await store.close();
+  }
+}

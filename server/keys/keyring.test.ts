@@ -1,0 +1,90 @@
+import { decodeJwt, decodeProtectedHeader } from 'jose';
+import { afterEach, beforeEach, expect, onTestFinished, test } from 'vitest';
+import { periodEndMs, periodStartMs } from '../../protocol/epochs.ts';
+import { ticketVerifier } from '../../protocol/tickets.ts';
+import { openBase } from '../base.ts';
+import { DAY_MS } from '../subscriptions/subscription.ts';
+import { ORIGIN, resultOf, startServer, type Harness } from '../testing/harness.ts';
+import { Keyring, SUBSCRIPTION_SERIES } from './keyring.ts';
+import { RING_KEY } from './ring.ts';
+import { keySeries } from './series.ts';
+
+const [FEBRUARY, MARCH] = [Date.UTC(2030, 1), Date.UTC(2030, 2)];
+
+let server: Harness;
+beforeEach(async () => void (server = await startServer()));
+afterEach(() => server.close());
+
+test('the next key comes a week ahead, a session crosses into it, and the old one is dropped', async () => {
+  const paid = await server.subscriptions.create();
+  const lapsing = await server.subscriptions.create({ until: FEBRUARY });
+  const { credential: old } = await server.register(paid.code);
+  server.time.now = FEBRUARY - 7 * DAY_MS - 1;
+  expect(await server.keys()).toHaveLength(1);
+  server.time.now += 1;
+  const next = (await server.keys())[1]!;
+  expect([periodEndMs(old.key), periodStartMs(next), periodEndMs(next)]).toEqual([FEBRUARY, FEBRUARY, MARCH]);
+  expect(resultOf(await server.register(lapsing.code, next))).toBe('subscription_ended');
+  const { credential: fresh } = await server.register(paid.code, next);
+
+  server.time.now = FEBRUARY - 1000;
+  const claim = server.claim();
+  const before = decodeJwt((await server.login(old, claim)).ticket);
+  expect(resultOf(await server.reup(old, claim))).toBe('wrong_epoch');
+  expect(resultOf(await server.login(fresh, claim))).toBe('wrong_epoch');
+  const after = decodeJwt((await server.login(fresh, { ...claim, epoch: claim.epoch + 1 })).ticket);
+  expect(after).toMatchObject({ sub: before.sub, nbf: before.exp });
+
+  server.time.now = FEBRUARY + 2 * DAY_MS;
+  expect(await server.keys()).toEqual([next]);
+  expect(resultOf(await server.login(old))).toBe('unknown_key');
+  let left = '';
+  for await (const { key, value } of server.store.scan('server:')) left += key + value;
+  expect(left).not.toContain(Buffer.from(old.key.keyId).toString('base64url'));
+});
+
+test('new settings apply to keys not yet published, on every replica', async () => {
+  const changed = await startServer({ store: server.store, time: server.time, settings: { seats: 5, epochSeconds: 30 } });
+  onTestFinished(() => changed.app.close());
+  await server.app.close();
+  server.time.now = FEBRUARY - DAY_MS;
+  expect((await changed.keys()).map(({ seats, epochSeconds }) => [seats, epochSeconds])).toEqual([[1, 60], [5, 30]]);
+  await changed.close();
+});
+
+test('a ticket key is published before it signs, and for as long as its tickets last', async () => {
+  const reader = await server.subscriber();
+  const kids = async () => (await server.descriptor()).ticketKeys.keys.map((key) => key.kid);
+  const ticket = async () => (await server.login(reader, server.claim({ count: 16 }))).ticket;
+  server.time.now += 3.5 * DAY_MS;
+  const [first, second] = await kids();
+  server.time.now += 3.5 * DAY_MS - 1;
+  const last = await ticket();
+  expect(decodeProtectedHeader(last).kid).toBe(first);
+
+  server.nextEpoch(15);
+  await ticketVerifier(ORIGIN, (await server.descriptor()).ticketKeys)(last, server.time.now);
+  server.nextEpoch(3);
+  expect(decodeProtectedHeader(await ticket()).kid).toBe(second);
+  expect(await kids()).toEqual([second]);
+});
+
+test('secrets are sealed in the store, and absent from the descriptor', async () => {
+  const base = await openBase(server.options);
+  const keyring = new Keyring(base, keySeries(base.settings));
+  await keyring.refresh();
+  const ring = JSON.parse((await server.store.get(RING_KEY))!);
+  const { secretKey } = keyring.keysOf(SUBSCRIPTION_SERIES)[0]!;
+  const { d } = keyring.ticketKeyAt(server.time.now).privateKey.export({ format: 'jwk' });
+  expect(Buffer.from(ring.periodKeys[0].sealed, 'base64url').includes(Buffer.from(secretKey.subarray(-32)))).toBe(false);
+  expect(Buffer.from(ring.ticketKeys[0].sealed, 'base64url').includes(Buffer.from(d!, 'base64url'))).toBe(false);
+  expect(JSON.stringify([ring, await server.descriptor()])).not.toContain(d);
+  expect(() => base.vault.open('another key', ring.periodKeys[0].sealed)).toThrow();
+});
+
+test('a running server puts its keys back into a store that lost them', async () => {
+  const [stored, published] = [await server.store.get(RING_KEY), await server.descriptor()];
+  await server.store.commit({ remove: [RING_KEY] });
+  await expect.poll(() => server.store.get(RING_KEY), { timeout: 30_000 }).toBe(stored);
+  expect(await server.descriptor()).toEqual(published);
+});

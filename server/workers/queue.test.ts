@@ -1,0 +1,53 @@
+import { afterEach, expect, test, vi } from 'vitest';
+import { JobQueue, type Limits, type Priority } from './queue.ts';
+
+afterEach(() => void vi.useRealTimers());
+
+function queueWith(limits: Partial<Limits>) {
+  const queue = new JobQueue({ running: 1, runningSlow: 1, waiting: 10, waitMs: 60_000, ...limits });
+  const events: string[] = [];
+  let release = () => {};
+  const released = new Promise<void>((resolve) => (release = resolve));
+  const add = (...priorities: Priority[]) =>
+    Promise.all(
+      priorities.map((priority) =>
+        queue.run(priority, () => (events.push(priority), released)).catch(({ code }) => events.push(`${priority} ${code}`)),
+      ),
+    );
+  return { queue, events, add, release };
+}
+
+test('re-ups go before logins, and logins before everything else', async () => {
+  const { events, add, release } = queueWith({});
+  const done = add('other', 'slow', 'other', 'login', 'reup');
+  release();
+  await done;
+  expect(events).toEqual(['other', 'reup', 'login', 'other', 'slow']);
+});
+
+test('a full queue sheds the least urgent job, and never grows', async () => {
+  const { queue, events, add, release } = queueWith({ waiting: 2 });
+  const done = add('login', 'other', 'login', 'reup', 'login', 'reup', 'reup');
+  expect(queue.waiting).toBe(2);
+  await vi.waitUntil(() => events.length === 5);
+  expect(events.slice(1).sort()).toEqual(['login unavailable', 'login unavailable', 'other unavailable', 'reup unavailable']);
+  release();
+  await done;
+  expect(events.slice(5)).toEqual(['reup', 'reup']);
+});
+
+test('slow jobs leave room for the others', async () => {
+  const { events, add, release } = queueWith({ running: 2 });
+  const done = add('slow', 'slow', 'login');
+  expect(events).toEqual(['slow', 'login']);
+  release();
+  await done;
+});
+
+test('a job that has waited too long is refused without running', async () => {
+  vi.useFakeTimers();
+  const { queue, events, add } = queueWith({ waitMs: 1000 });
+  void add('login', 'reup');
+  await vi.advanceTimersByTimeAsync(1000);
+  expect([events, queue.waiting]).toEqual([['login', 'reup unavailable'], 0]);
+});
