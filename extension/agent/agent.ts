@@ -94,7 +94,7 @@ export function createAgent(options: AgentOptions): Agent {
     async precompute(server) {
       await context.prover.precompute((await grantAt(context, server, clock.now())).credential);
     },
-    transitCode: (server, epochs = 3) => transitCode(context, server, epochs),
+    transitCode: (server, epochs) => transitCode(context, server, epochs),
 
     backup: (passphrase) => backup(context, passphrase),
     handOver: (server, seats, passphrase) => handOver(context, server, seats, passphrase),

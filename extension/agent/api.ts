@@ -117,7 +117,7 @@ export interface Agent {
   maintain(): Promise<void>;
   /** Loads WebAssembly and does the part of the next login that needs no epoch. It uses no network. */
   precompute(server: string): Promise<void>;
-  /** A login for `epochs` epochs (3 by default), made offline by the device's clock. */
+  /** A login made offline, by the device's clock. By default it is for as many epochs as the turnstiles ask. */
   transitCode(server: string, epochs?: number): Promise<TransitCode>;
 
   /** The text of a file that holds every subscription, encrypted. */

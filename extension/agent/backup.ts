@@ -30,9 +30,10 @@ const Contents = z.object({
 });
 type Contents = z.infer<typeof Contents>;
 
-/** A transit code reaches two epochs ahead. */
-function reachOf(context: Context): number {
-  return Math.max(2, context.reupEpochs);
+/** A transit code marks epochs ahead too. */
+function reachOf({ reupEpochs }: Context, entries: readonly Entry[]): number {
+  const codes = entries.map(({ descriptor }) => Math.min(255, descriptor.turnstile?.epochs ?? 3) - 1);
+  return Math.max(reupEpochs, ...codes);
 }
 
 async function entryFor({ records }: Context, server: string, record: ServiceRecord): Promise<Entry> {
@@ -54,7 +55,7 @@ export async function backup(context: Context, passphrase: string): Promise<stri
     if (record) entries.push(await entryFor(context, server, record));
   }
   if (entries.length === 0) throw new Problem('not_subscribed');
-  return seal({ kind: 'backup', reach: reachOf(context), entries } satisfies Contents, passphrase);
+  return seal({ kind: 'backup', reach: reachOf(context, entries), entries } satisfies Contents, passphrase);
 }
 
 /** Devices that hold one credential get disjoint seats (client rule 8). */
@@ -83,7 +84,7 @@ export async function handOver(
   });
   context.changed(server);
   const entries = [await entryFor(context, server, given)];
-  return seal({ kind: 'seats', reach: reachOf(context), entries } satisfies Contents, passphrase);
+  return seal({ kind: 'seats', reach: reachOf(context, entries), entries } satisfies Contents, passphrase);
 }
 
 /** The server's time, or if it cannot be asked, the latest that it could be. */

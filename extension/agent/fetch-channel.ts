@@ -34,5 +34,6 @@ export async function sendWithFetch(request: ChannelRequest): Promise<ChannelAns
 
 /** These all share connections, so they suit only an agent that never logs in over the network: a transit pass. */
 export const fetchChannels: Channels = {
+  serverOnly: true,
   open: () => Promise.resolve({ send: sendWithFetch, close: () => Promise.resolve() }),
 };

@@ -11,6 +11,10 @@ export class Network {
     this.#channels = channels;
   }
 
+  get serverOnly(): boolean {
+    return this.#channels.serverOnly ?? false;
+  }
+
   /** Each `purpose` object has a channel of its own, until it is hung up. */
   send(purpose: ChannelPurpose, request: ChannelRequest): Promise<ChannelAnswer> {
     return this.#inTurn(async () => {

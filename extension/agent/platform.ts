@@ -47,6 +47,8 @@ export interface Channels {
   open(purpose: ChannelPurpose): Promise<Channel>;
   /** Only one channel can exist at a time. The agent then takes turns, and closes one before it opens the next. */
   readonly exclusive?: boolean;
+  /** Only the server can be reached, as from a page that it serves. Its descriptor is then compared with nothing. */
+  readonly serverOnly?: boolean;
 }
 
 export interface Clock {

@@ -49,3 +49,17 @@ test('a code and a session never share a token', async () => {
   reader.clock.error = -EPOCH_MS;
   await expect(reader.agent.transitCode(SERVER)).rejects.toMatchObject({ code: 'no_seat' });
 });
+
+test('a pass works up to the end of a key, and fetches the next from its server alone', async () => {
+  const { agent } = await world.reader({ serverOnly: true });
+  const { validUntil } = (await agent.subscription(SERVER))!;
+  for (const left of [3_600_000, EPOCH_MS]) {
+    await world.time.pass(validUntil - left - world.time.now);
+    await agent.maintain();
+  }
+  const last = await agent.transitCode(SERVER);
+  expect([last.lockedUntil, await scan(last)]).toEqual([validUntil, 200]);
+  await world.time.pass(EPOCH_MS);
+  expect(await scan(await agent.transitCode(SERVER))).toBe(200);
+  expect(world.calls('copy')).toEqual([]);
+});

@@ -10,8 +10,10 @@ import { holdingAt, noFreeSeat, ownSeats, type Showing } from './seats.ts';
 
 /** Owns the marks of codes. No session has an id this short. */
 const PASS = 'pass';
+const DEFAULT_EPOCHS = 3;
 
-export async function transitCode(context: Context, server: string, epochs: number): Promise<TransitCode> {
+export async function transitCode(context: Context, server: string, wanted?: number): Promise<TransitCode> {
+  const epochs = wanted ?? (await context.records.descriptor(server)).turnstile?.epochs ?? DEFAULT_EPOCHS;
   if (!Number.isInteger(epochs) || epochs < 1 || epochs > 255)
     throw new RangeError('A code is for 1 to 255 epochs.');
   const now = context.clock.now();
@@ -24,7 +26,7 @@ export async function transitCode(context: Context, server: string, epochs: numb
       const holding = holdingAt(record, now);
       if (holding?.id !== grant.holdingId) throw new Problem('no_key');
       const from = epochAt(now, holding.key.epochSeconds);
-      const to = from + epochs - 1;
+      const to = Math.min(from + epochs - 1, grant.lastEpoch);
       // Always the same seat: a pass is one rider's, and the other seats are for handing over.
       const seats = ownSeats(record, holding.key.seats).slice(0, 1);
       const [seat] = seats;

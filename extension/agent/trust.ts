@@ -80,7 +80,9 @@ export async function trust(context: Context, server: string, fetched: Descripto
   const recent = before.checked && Math.abs(clock.now() - before.checked.at) < RECHECK_MS;
   if (recent && before.checked?.digest === digestOf(fetched, mirrors)) return fetched;
 
-  const agreed = await agreedDescriptor(context, server, fetched, mirrors);
+  const agreed = context.network.serverOnly
+    ? fetched
+    : await agreedDescriptor(context, server, fetched, mirrors);
   const { keys } = await checkKeys(context, agreed, before.keys);
   checkHoldings(before, keys);
   const checked = { digest: digestOf(agreed, mirrors), at: clock.now() };

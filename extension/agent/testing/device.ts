@@ -9,6 +9,7 @@ export interface DeviceOptions extends Pick<AgentOptions, 'random' | 'reupEpochs
   /** The contents of its storage. Two devices with one map are two processes with one folder. */
   readonly disk?: Map<string, string>;
   readonly exclusive?: boolean;
+  readonly serverOnly?: boolean;
 }
 
 const never = new Promise<never>(() => {});
@@ -60,6 +61,7 @@ export class Device {
     const world = this.#world;
     return {
       exclusive: this.#options.exclusive,
+      serverOnly: this.#options.serverOnly,
       open: async (purpose) => {
         if (life.over) return never;
         const channel = ++world.channelsOpened;
