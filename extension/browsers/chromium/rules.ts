@@ -16,7 +16,9 @@ type HeaderRule = chrome.declarativeNetRequest.ModifyHeaderInfo;
 const PRIORITY = { hold: 1, admit: 2, headers: 3 };
 const NO_TAB = -1;
 /** Without a list of types, a rule matches all but pages. */
-const EVERY_TYPE: Condition = { excludedResourceTypes: [] };
+const everyType = (): Condition => ({
+  resourceTypes: Object.values(chrome.declarativeNetRequest.ResourceType),
+});
 
 function headerRules(changes: HeaderChanges): HeaderRule[] {
   return Object.entries(changes).map(([header, value]) =>
@@ -44,7 +46,7 @@ function zoneRules(zone: Zone, { scope }: Service): Rule[] {
     { priority: PRIORITY.hold, condition: within(zone), action: { type: 'block' } },
     {
       priority: PRIORITY.headers,
-      condition: { ...within(zone), ...EVERY_TYPE },
+      condition: { ...within(zone), ...everyType() },
       action: {
         type: 'modifyHeaders',
         requestHeaders: headerRules(evenHeaders()),
@@ -74,7 +76,7 @@ export function admissionRules(service: Service): Rule[] {
   const requestDomains = service.scope.map((zone) => zone.host);
   if (!service.open || tabIds.length === 0 || requestDomains.length === 0) return [];
   return [
-    allow({ requestDomains, tabIds, ...(admitsPages(service) && EVERY_TYPE) }),
+    allow({ requestDomains, tabIds, ...(admitsPages(service) && everyType()) }),
     // A form that is held loses what was typed into it.
     allow({ requestDomains, tabIds, resourceTypes: ['main_frame'], requestMethods: ['post'] }),
     // Shared workers belong to no tab.

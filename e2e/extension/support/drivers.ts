@@ -1,0 +1,105 @@
+/** The little that tests need from a browser, in a form that suits both. */
+import { expect } from '@playwright/test';
+import { PAGES } from '../../../extension/addresses.ts';
+import { FIREFOX_ID, type BrowserName } from '../../../extension/manifest.ts';
+import { openProfile, type Profile } from '../../support/chromium.ts';
+import { launchFirefox, type Firefox } from '../../support/firefox.ts';
+import { CERTIFICATE } from './certificate.ts';
+
+export interface PageHandle {
+  readonly url: string;
+  evaluate(expression: string): Promise<any>;
+}
+
+export interface Driver {
+  readonly name: BrowserName;
+  readonly profile?: Profile;
+  readonly firefox?: Firefox;
+  url(path: string): string;
+  pages(): Promise<PageHandle[]>;
+  /** Evaluates in an options page that stays open. */
+  inExtension(expression: string): Promise<any>;
+  /** Stands in for the reader's yes to a permission prompt. */
+  grant(patterns: string[]): Promise<void>;
+  killBackground(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface DriverOptions {
+  readonly folder?: string;
+  readonly prefs?: Record<string, unknown>;
+  readonly args?: string[];
+}
+
+export const CHROMIUM_TRUST = `--ignore-certificate-errors-spki-list=${CERTIFICATE.keyHash}`;
+/** A language that few readers have. */
+export const LANGUAGE = 'fo';
+
+async function driveChromium({ folder, args = [] }: DriverOptions): Promise<Driver> {
+  const profile = await openProfile({
+    folder,
+    mappedHosts: ['*.example'],
+    // Playwright turns off the back-forward cache and storage partitioning. The last flag of a name wins.
+    ignoreDefaultArgs: ['--disable-back-forward-cache'],
+    args: [CHROMIUM_TRUST, '--disable-features=Translate', `--accept-lang=${LANGUAGE}`, ...args],
+  });
+  const { context } = profile;
+  const options = await context.newPage();
+  await options.goto(profile.url(PAGES.options));
+  return {
+    name: 'chrome',
+    profile,
+    url: (path) => profile.url(path),
+    pages: async () =>
+      context.pages().map((page) => ({ url: page.url(), evaluate: (text) => page.evaluate(text) })),
+    inExtension: (expression) => options.evaluate(expression),
+    async grant(origins) {
+      await profile.grantHosts(origins);
+      await options.evaluate(`chrome.permissions.request(${JSON.stringify({ origins })})`);
+    },
+    async killBackground() {
+      const devtools = await context.newCDPSession(options);
+      await devtools.send('ServiceWorker.enable');
+      await devtools.send('ServiceWorker.stopAllWorkers');
+      await devtools.detach();
+    },
+    close: () => profile.close(),
+  };
+}
+
+async function driveFirefox({ folder, prefs }: DriverOptions): Promise<Driver> {
+  const firefox = await launchFirefox({
+    folder,
+    prefs: { 'intl.accept_languages': LANGUAGE, 'privacy.globalprivacycontrol.enabled': true, ...prefs },
+  });
+  await firefox.privileged(`void Cc['@mozilla.org/security/x509certdb;1'].getService(Ci.nsIX509CertDB)
+    .addCertFromBase64('${CERTIFICATE.rootBase64}', 'C,,')`);
+  await firefox.install();
+  const extension = `WebExtensionPolicy.getByID('${FIREFOX_ID}').extension`;
+  const address = firefox.url(PAGES.options);
+  const pages = async () =>
+    (await firefox.contexts()).map((context) => ({
+      url: context.url,
+      evaluate: (expression: string) => firefox.evaluate(context, expression),
+    }));
+  const options = async () => (await pages()).find(({ url }) => url === address);
+  await firefox.privileged(`void gBrowser.addTrustedTab('${address}')`);
+  await expect.poll(async () => (await options())?.evaluate('document.readyState')).toBe('complete');
+  return {
+    name: 'firefox',
+    firefox,
+    url: (path) => firefox.url(path),
+    pages,
+    inExtension: async (expression) => (await options())!.evaluate(expression),
+    grant: (origins) =>
+      firefox.privileged(`ChromeUtils.importESModule('resource://gre/modules/ExtensionPermissions.sys.mjs')
+        .ExtensionPermissions.add('${FIREFOX_ID}', ${JSON.stringify({ origins, permissions: [] })}, ${extension})`),
+    killBackground: () =>
+      firefox.privileged(`${extension}.terminateBackground({ disableResetIdleForTest: true })`),
+    close: () => firefox.close(),
+  };
+}
+
+export function drive(name: BrowserName, options: DriverOptions = {}): Promise<Driver> {
+  return name === 'chrome' ? driveChromium(options) : driveFirefox(options);
+}

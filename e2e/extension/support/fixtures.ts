@@ -1,0 +1,70 @@
+/** One service and one browser of each kind serve all the tests of a worker. Each test starts unsubscribed. */
+import { test as base } from '@playwright/test';
+import type { BrowserName } from '../../../extension/manifest.ts';
+import { drive } from './drivers.ts';
+import { startPress, type Press } from './press.ts';
+import { Reader } from './reader.ts';
+
+export const BROWSERS = ['chrome', 'firefox'] as const;
+export const NAMES = { chrome: 'Chromium', firefox: 'Firefox' } as const;
+
+interface Fixtures {
+  press: Press;
+  /** A reader with no subscription. */
+  visitor: (name: BrowserName) => Promise<Reader>;
+  subscriber: (name: BrowserName, of?: Press) => Promise<Reader>;
+  /** Starts a service with other settings, for this test alone. */
+  otherPress: (settings: Record<string, unknown>) => Promise<Press>;
+}
+
+interface Shared {
+  sharedPress: Press;
+  readers: Map<BrowserName, Reader>;
+}
+
+export const test = base.extend<Fixtures, Shared>({
+  sharedPress: [
+    async ({ playwright: _ }, use) => {
+      const press = await startPress();
+      await use(press);
+      await press.stop();
+    },
+    { scope: 'worker' },
+  ],
+  readers: [
+    async ({ playwright: _ }, use) => {
+      const readers = new Map<BrowserName, Reader>();
+      await use(readers);
+      for (const reader of readers.values()) await reader.driver.close();
+    },
+    { scope: 'worker' },
+  ],
+  async press({ sharedPress }, use) {
+    sharedPress.front.seen = [];
+    await use(sharedPress);
+  },
+  async otherPress({ playwright: _ }, use) {
+    const started: Press[] = [];
+    await use(async (settings) => started[started.push(await startPress(settings)) - 1]!);
+    for (const press of started) await press.stop();
+  },
+  // It names `otherPress` so that those services stop after the readers have left them.
+  async visitor({ readers, press, otherPress: _ }, use) {
+    const used = new Set<Reader>();
+    await use(async (name) => {
+      const reader = readers.get(name) ?? new Reader(await drive(name));
+      readers.set(name, reader);
+      used.add(reader);
+      return reader;
+    });
+    press.front.tamper = undefined;
+    for (const reader of used) await reader.forgetAll();
+  },
+  async subscriber({ visitor, press }, use) {
+    await use(async (name, of = press) => {
+      const reader = await visitor(name);
+      await reader.subscribe(of.server, await of.newCode());
+      return reader;
+    });
+  },
+});

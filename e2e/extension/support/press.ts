@@ -1,0 +1,63 @@
+/** A real server and gateway behind the tracking server, with one proxied site and one site of the publisher's own. */
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { prepareDemo } from '../../../cli/deployment/folder.ts';
+import { serverOf } from '../../../cli/deployment/open.ts';
+import { serve } from '../../../cli/deployment/serve.ts';
+import { openSubscriptions } from '../../../server/subscriptions/subscriptions.ts';
+import { freePort } from '../../support/programs.ts';
+import { Front } from './front.ts';
+
+export const STORY = 'For subscribers only';
+
+export type Press = Awaited<ReturnType<typeof startPress>>;
+
+/** `settings` are the server's. */
+export async function startPress(settings: Record<string, unknown> = {}) {
+  const front = await new Front().listen();
+  const upstream = createServer((_request, response) => {
+    response.writeHead(200, { 'content-type': 'text/html' });
+    response.end(`<!doctype html><link rel="icon" href="data:,"><title>${STORY}</title><h1>${STORY}</h1>`);
+  });
+  await once(upstream.listen(0, '127.0.0.1'), 'listening');
+  const url = `http://127.0.0.1:${(upstream.address() as AddressInfo).port}`;
+
+  const server = front.origin('auth.press.example');
+  const gateway = front.origin('gateway.press.example');
+  const paper = front.origin('www.paper.example');
+  const port = (front.backend = await freePort());
+  const folder = mkdtempSync(join(tmpdir(), 'anonpass-press-'));
+  const config = prepareDemo(folder, {
+    server: { origin: server, name: 'The Press', epochSeconds: 4, seats: 64, period: 'year', ...settings },
+    gateway: {
+      origin: gateway,
+      server,
+      sites: [{ name: 'News', label: 'news', url, hosts: ['www.elsewhere.example'] }],
+      ownSites: [{ name: 'The Paper', origin: paper, upstream: url }],
+    },
+    listen: { server: { port }, gateway: { port }, admin: { port: 0 }, drainSeconds: 0 },
+    log: 'error',
+  });
+  const running = await serve(folder, config);
+  const subscriptions = await openSubscriptions({ ...serverOf(config), store: running.store });
+
+  return {
+    front,
+    server,
+    gateway,
+    news: front.origin('news.gateway.press.example'),
+    paper,
+    subscriptions,
+    newCode: async () => (await subscriptions.create()).code,
+    async stop() {
+      front.close();
+      await running.close();
+      upstream.close().closeAllConnections();
+      rmSync(folder, { recursive: true, force: true });
+    },
+  };
+}

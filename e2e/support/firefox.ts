@@ -1,0 +1,87 @@
+/** Real Firefox with the built extension. Every host name leads to loopback. */
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import puppeteer from 'puppeteer-core';
+import { FIREFOX_ID } from '../../extension/manifest.ts';
+import { findProgram, ROOT } from './programs.ts';
+
+export const FIREFOX_EXTENSION = join(ROOT, 'dist/extension/firefox');
+const UUID = '7f1d3c52-6a0e-4b8f-9d27-5c3e8a41b690';
+
+/** A tab, as WebDriver BiDi names it. Puppeteer's own pages leave out those in containers. */
+export interface Context {
+  readonly context: string;
+  readonly url: string;
+}
+
+export interface Firefox {
+  /** The address of one of the extension's files. */
+  url(path: string): string;
+  /** Installs the extension, or updates it. */
+  install(): Promise<void>;
+  contexts(): Promise<Context[]>;
+  /** The result has to survive JSON. The expression runs as if the reader had clicked. */
+  evaluate(context: Context, expression: string): Promise<any>;
+  /** Evaluates with the browser's own privileges, in its window. */
+  privileged(expression: string): Promise<any>;
+  /** Sends a WebDriver BiDi command. */
+  command(method: string, parameters: object): Promise<any>;
+  close(): Promise<void>;
+}
+
+export interface FirefoxOptions {
+  /** A profile folder that outlives the browser. Without it, one is made and removed. */
+  folder?: string | undefined;
+  prefs?: Record<string, unknown>;
+}
+
+export async function launchFirefox({ folder: kept, prefs }: FirefoxOptions = {}): Promise<Firefox> {
+  const folder = kept ?? mkdtempSync(join(tmpdir(), 'anonpass-firefox-'));
+  const browser = await puppeteer.launch({
+    browser: 'firefox',
+    executablePath: findProgram('firefox'),
+    userDataDir: folder,
+    args: ['--remote-allow-system-access'],
+    timeout: 120_000,
+    extraPrefsFirefox: {
+      'extensions.webextensions.uuids': JSON.stringify({ [FIREFOX_ID]: UUID }),
+      'extensions.webextOptionalPermissionPrompts': false,
+      'network.dns.forceResolve': '127.0.0.1',
+      'network.proxy.type': 0,
+      'network.trr.mode': 5,
+      // Fewer processes start sooner, and containers are kept apart within one.
+      'dom.ipc.processPrelaunch.enabled': false,
+      ...prefs,
+    },
+  });
+  const command = async (method: string, parameters: object) =>
+    (await (browser as any).connection.send(method, parameters)).result;
+
+  async function evaluate({ context }: Context, expression: string) {
+    const outcome = await command('script.evaluate', {
+      expression: `(async () => JSON.stringify(await (${expression})))()`,
+      target: { context },
+      awaitPromise: true,
+      userActivation: true,
+    });
+    if (outcome.type !== 'success') throw new Error(outcome.exceptionDetails.text);
+    return outcome.result.value && JSON.parse(outcome.result.value);
+  }
+
+  return {
+    url: (path) => `moz-extension://${UUID}/${path}`,
+    install: async () => void (await browser.installExtension(FIREFOX_EXTENSION)),
+    contexts: async () => (await command('browsingContext.getTree', { maxDepth: 0 })).contexts,
+    evaluate,
+    async privileged(expression) {
+      const { contexts } = await command('browsingContext.getTree', { 'moz:scope': 'chrome' });
+      return evaluate(contexts[0], expression);
+    },
+    command,
+    async close() {
+      await browser.close();
+      if (kept === undefined) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+}
