@@ -118,7 +118,9 @@ describe("the server's descriptor", () => {
 
   test('is copied whole, under any host name', async () => {
     const { get, state } = await startWithServer();
-    const copy = JSON.parse((await get(PATHS.descriptor)).text);
+    const { headers, text } = await get(PATHS.descriptor);
+    expect(headers['access-control-allow-origin']).toBe('*');
+    const copy = JSON.parse(text);
     expect(comparableText(copy)).toBe(comparableText({ ...state.issuer.descriptor, later: [1] }));
   });
 

@@ -41,7 +41,11 @@ export function addControlCalls(app: FastifyInstance, services: Services): void 
     return reply.code(status).headers(headers).send(body);
   });
 
-  app.get(PATHS.descriptor, async () => ({ ...(await issuer.descriptor()), now: now() }));
+  app.get(PATHS.descriptor, async (_request, reply) => {
+    // It is public, and an agent that runs in a web page compares it with the server's.
+    reply.header('access-control-allow-origin', '*');
+    return { ...(await issuer.descriptor()), now: now() };
+  });
 
   app.post(PATHS.session, { bodyLimit: MAX_BODY_BYTES }, async (request) => {
     const expiresMs = await takeTicket(services, request.body);

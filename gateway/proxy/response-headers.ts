@@ -33,5 +33,11 @@ export function headersForReader(
   }
   if (setCookie.length > 0) headers['set-cookie'] = setCookie;
   if (isProtected) headers['cache-control'] = privateCacheControl(headers['cache-control']);
+  // Node garbles a file name that is not ASCII if it has seen the length first.
+  const length = headers['content-length'];
+  if (length !== undefined && headers['content-disposition'] !== undefined) {
+    delete headers['content-length'];
+    headers['content-length'] = length;
+  }
   return headers;
 }

@@ -65,13 +65,9 @@ export class Session {
     // Fastify's `inject` has no real connection.
     if (!(socket instanceof Socket) || socket.destroyed) return;
     const previous = owners.get(socket);
-    if (previous === undefined) socket.once('close', Session.#onSocketClose);
+    if (previous === undefined) socket.once('close', () => owners.get(socket)!.#sockets.delete(socket));
     else previous.#sockets.delete(socket);
     owners.set(socket, this);
     this.#sockets.add(socket);
-  }
-
-  static #onSocketClose(this: Socket): void {
-    owners.get(this)!.#sockets.delete(this);
   }
 }
