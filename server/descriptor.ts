@@ -14,7 +14,7 @@ export async function describe(
     Promise.allSettled([keyring.refresh(), revocation?.refresh()]),
     sleep(STORE_PATIENCE_MS, undefined, { ref: false }),
   ]);
-  const { name, maxEpochs, contact, turnstile } = settings;
+  const { name, maxEpochs, contact, turnstile, credits } = settings;
   return {
     version: 1,
     name,
@@ -24,6 +24,7 @@ export async function describe(
     gateways: [...gateways],
     contact,
     revocation: revocation?.published(),
-    turnstile: turnstile && { epochs: turnstile.epochs },
+    credits: credits && { articleSeconds: credits.articleSeconds },
+turnstile: turnstile && { epochs: turnstile.epochs },
   };
 }

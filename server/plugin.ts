@@ -4,8 +4,9 @@ import { AnonPassError } from '../protocol/errors.ts';
 import { PATHS } from '../protocol/http.ts';
 import { readLogin } from '../wasm-crypto/index.ts';
 import { addBilling } from './billing/index.ts';
+import { addCredits } from './credits/routes.ts';
 import { describe } from './descriptor.ts';
-import { answerByProtocol, bearerOf, call, messageOf } from './http.ts';
+import { answerByProtocol,  call, messageOf } from './http.ts';
 import type { PeriodKey } from './keys/keyring.ts';
 import type { ServerOptions } from './options.ts';
 import { addGatePage, addTransitPass } from './pass/plugin.ts';
@@ -13,15 +14,14 @@ import { enforcementOf } from './revocation/enforcement.ts';
 import { startRevocation } from './revocation/plugin.ts';
 import { startService, type Service } from './service.ts';
 import { Sessions } from './sessions/sessions.ts';
-import { limitGuessing } from './subscriptions/guessing.ts';
-import { SubscriptionRecords } from './subscriptions/records.ts';
+import { subscriptionOf } from './subscriptions/guessing.ts';
 import { register } from './subscriptions/register.ts';
 import { addTurnstile } from './turnstile/turnstile.ts';
 import { PROOFS } from './workers/pool.ts';
 
 function addProtocol(app: FastifyInstance, service: Service, { gateways }: ServerOptions): void {
   const { clock } = service;
-  const records = new SubscriptionRecords(service);
+  
   const sessions = new Sessions(service);
 
   app.get(PATHS.descriptor, call('descriptor'), () => describe(service, gateways));
@@ -38,10 +38,7 @@ function addProtocol(app: FastifyInstance, service: Service, { gateways }: Serve
   }));
   app.post(PATHS.register, call('register'), async (request, reply) => {
     const message = messageOf(request);
-    const subscription = await records.byCode(bearerOf(request));
-    await limitGuessing(service, request, reply, subscription !== undefined);
-    if (!subscription)
-      throw new AnonPassError('bad_code', 'That is not a subscription code of this service.');
+const subscription = await subscriptionOf(service, request, reply);
     return { signature: await register(service, subscription, message), now: clock() };
   });
   app.route({
@@ -62,6 +59,7 @@ export async function anonpassServer(app: FastifyInstance, options: ServerOption
   const service = { ...core, revocation: await startRevocation(app, core) };
   addProtocol(app, service, options);
   await addBilling(app, service, service.revocation?.billingEvents() ?? {});
+if (settings.credits) addCredits(app, service, settings.credits);
 
   if (settings.turnstile) {
     addTransitPass(app, options.gateways);

@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { Origin } from '../protocol/descriptor.ts';
 import { DEFAULT_MAX_EPOCHS } from '../protocol/epochs.ts';
+import { CreditsSettings } from './credits/settings.ts';
 import { CALENDAR_PERIODS, shortestSeconds } from './keys/calendar.ts';
 import { RevocationSettings } from './revocation/settings.ts';
 
@@ -120,7 +121,8 @@ const Fields = z.strictObject({
     .describe('Wrong subscription codes allowed from one address.'),
   revocation: RevocationSettings.prefault({}),
   turnstile: TurnstileSettings.optional().describe('Admit transit passes at gates.'),
-  stripe: StripeSettings.optional().describe('Sell subscriptions through Stripe.'),
+  credits: CreditsSettings.optional().describe('Wallets, vouchers and priced articles.'),
+stripe: StripeSettings.optional().describe('Sell subscriptions through Stripe.'),
   oidc: OidcSettings.optional().describe('Give subscriptions to members who sign in with OpenID Connect.'),
 });
 

@@ -22,7 +22,7 @@ export interface GateFlags extends DataOption {
 }
 
 async function fetchDescriptor(url: string): Promise<unknown> {
-  const channel = await nodeChannels().open({} as never);
+  const channel = await nodeChannels().open({ server: new URL(url).origin });
   try {
     const { status, body } = await channel.send({ url, method: 'GET', headers: {}, timeoutMs: TIMEOUT_MS, maxBytes: MAX_DESCRIPTOR_BYTES });
     if (status !== 200) throw new Error(`it answered ${status}`);

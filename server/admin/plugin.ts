@@ -9,6 +9,7 @@ import {
 } from 'fastify-type-provider-zod';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { openBase, type Base } from '../base.ts';
+import { addVoucherRoutes } from '../credits/routes.ts';
 import { answerByProtocol } from '../http.ts';
 import { KeyReport, reportKeys } from '../keys/report.ts';
 import { anonpassMonitoring, requireToken } from '../monitoring/plugin.ts';
@@ -21,6 +22,7 @@ import { addSubscriptionRoutes } from './subscription-routes.ts';
 function addRoutes(api: AdminApi, base: Base): void {
   addSubscriptionRoutes(api, base);
   addRevocationRoutes(api, base);
+if (base.settings.credits) addVoucherRoutes(api, base);
   const schema = {
     operationId: 'listKeys',
     summary: 'List the keys, and how many hold each',

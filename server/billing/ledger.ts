@@ -3,9 +3,10 @@
  * and a subscription's end is worked out from all the facts so far.
  */
 import type { Base } from '../base.ts';
+import { cancelVoucher, createVoucher } from '../credits/vouchers.ts';
 import { decodeRecord, encodeRecord } from '../records.ts';
 import { SubscriptionRecords } from '../subscriptions/records.ts';
-import { DAY_MS, publicFields, statusAt, type SubscriptionRecord } from '../subscriptions/subscription.ts';
+import { DAY_MS, publicFields, statusAt } from '../subscriptions/subscription.ts';
 import type { BillingEvents } from './events.ts';
 
 /** Longer than a yearly plan and the time allowed for a dispute. */
@@ -19,8 +20,14 @@ interface Facts {
   readonly cancelledAt?: number;
 }
 
-/** A refund names only its payment. The payment is for an invoice, and the invoice for a purchase. */
-type Owner = { readonly invoice: string } | { readonly purchase: string };
+/** A refund names only its payment. A payment is for a purchase, for credits, or for an invoice of a purchase. */
+type Owner = { readonly invoice: string } | { readonly purchase: string } | { readonly credits: number };
+
+/** What a checkout bought. */
+interface Checkout {
+readonly purchase: string;
+readonly credits?: number | undefined;
+}
 
 const NO_FACTS: Facts = { paid: {}, refunded: [] };
 const referenceOf = (purchase: string): string => `stripe:${purchase}`;
@@ -64,6 +71,7 @@ export class Ledger {
     const owner = await this.#get<Owner>('owner', payment);
     if (!owner) return;
     if ('invoice' in owner) return this.refunded(owner.invoice);
+if ('credits' in owner) return void (await cancelVoucher(this.#base, await this.#voucher(payment, owner.credits)));
     await this.#add(owner.purchase, (facts) => ({
       ...facts,
       refunded: [...new Set([...facts.refunded, payment])],
@@ -75,16 +83,24 @@ export class Ledger {
     return this.#base.vault.name('stripe', id);
   }
 
-  checkedOut(session: string, purchase: string): Promise<void> {
-    return this.#put('checkout', session, { purchase }, CHECKOUT_TTL_MS);
+  checkedOut(session: string, checkout: Checkout): Promise<void> {
+    return this.#put('checkout', session, checkout, CHECKOUT_TTL_MS);
   }
 
   /** What a checkout bought, once a payment for it is known. */
-  async bought(session: string): Promise<SubscriptionRecord | undefined> {
-    const checkout = await this.#get<{ purchase: string }>('checkout', session);
-    const record =
-      checkout && (await this.#records.byId(this.#records.idFor(referenceOf(checkout.purchase))));
-    return record?.billing && Object.keys((record.billing as Facts).paid).length > 0 ? record : undefined;
+  async bought(session: string): Promise<{ code: string } | { voucher: string } | 'ended' | undefined> {
+    const checkout = await this.#get<Checkout>('checkout', session);
+    if (!checkout) return undefined;
+    const { purchase, credits } = checkout;
+    if (credits) return (await this.#get('refund', purchase)) ? 'ended' : { voucher: await this.#voucher(purchase, credits) };
+    const record = await this.#records.byId(this.#records.idFor(referenceOf(purchase)));
+    if (!record?.billing || Object.keys((record.billing as Facts).paid).length === 0) return undefined;
+    return statusAt(record, this.#base.clock()) === 'active' ? { code: this.#records.codeOf(record) } : 'ended';
+  }
+
+  /** Always the same voucher for one payment. */
+  #voucher(payment: string, credits: number): Promise<string> {
+    return createVoucher(this.#base, credits, referenceOf(payment));
   }
 
   async #add(purchase: string, add: (facts: Facts) => Facts): Promise<void> {

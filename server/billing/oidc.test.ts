@@ -18,7 +18,8 @@ beforeAll(async () => {
   const provider = new Provider(`http://${host}`, {
     clients: [{ client_id: 'news', client_secret: 'a secret', redirect_uris: [`${ORIGIN}/anonpass/v1/oidc/callback`] }],
     claims: { campus: ['affiliation'] },
-    pkce: { required: () => true },
+    ttl: { Interaction: 600, Session: 600, Grant: 600, AccessToken: 600, IdToken: 600 },
+pkce: { required: () => true },
     findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ sub, affiliation: sub === 'visitor' ? ['guest'] : ['member', 'student'] }) }),
   }).callback();
   listener.on('request', (request, response) => void (providerIsUp ? provider(request, response) : response.writeHead(502).end()));

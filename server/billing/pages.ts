@@ -73,6 +73,12 @@ export function codePage(origin: string, code: string): Page {
   return { title: 'Your subscription is ready', body };
 }
 
+export function voucherPage(voucher: string): Page {
+  const body = html`<p>To top up your wallet, enter this voucher in the Anon-Pass extension. It works once.</p>
+    <p><code id="voucher">${voucher}</code></p>`;
+  return { title: 'Your credits are ready', body };
+}
+
 /** Where a subscription link leads. The code is in the link's fragment, which only the extension reads. */
 export const LINK_PAGE: Page = {
   title: 'One more step',

@@ -1,6 +1,7 @@
 /** The Stripe events that matter, read for only the fields that we use. Stripe moved some of them in 2025; both shapes work. */
 import * as z from 'zod';
 import { AnonPassError } from '../../protocol/errors.ts';
+import { MAX_AMOUNT } from '../credits/settings.ts';
 import type { StripeSettings } from '../settings.ts';
 import { DAY_MS } from '../subscriptions/subscription.ts';
 import type { Ledger } from './ledger.ts';
@@ -9,12 +10,17 @@ const Id = z.string().min(1).max(255);
 const Milliseconds = z.int().transform((seconds) => seconds * 1000);
 const Event = z.object({ type: z.string(), created: Milliseconds, data: z.object({ object: z.unknown() }) });
 
+const count = (most: number): z.ZodOptional<z.ZodType<number>> => z.coerce.number().int().min(1).max(most).optional();
+
 const Checkout = z.object({
   id: Id,
   payment_status: z.string(),
   subscription: Id.nullish(),
   payment_intent: Id.nullish(),
-  metadata: z.object({ anonpass_days: z.coerce.number().int().min(1).max(36_600).optional() }).nullish(),
+  metadata: z
+    .object({ anonpass_days: count(36_600), anonpass_credits: count(MAX_AMOUNT) })
+    .refine((sold) => !sold.anonpass_days || !sold.anonpass_credits)
+    .nullish(),
 });
 const Line = z.object({
   amount: z.number().default(0),
@@ -44,13 +50,14 @@ function read<T>(schema: z.ZodType<T>, value: unknown): T {
 }
 
 async function checkedOut(ledger: Ledger, session: z.infer<typeof Checkout>, atMs: number): Promise<void> {
-  if (session.subscription) return ledger.checkedOut(session.id, session.subscription);
-  const days = session.metadata?.anonpass_days;
-  if (days === undefined || session.payment_status === 'unpaid') return;
+  if (session.subscription) return ledger.checkedOut(session.id, { purchase: session.subscription });
+  const { anonpass_days: days, anonpass_credits: credits } = session.metadata ?? {};
+if ((!days && !credits) || session.payment_status === 'unpaid') return;
   // A discount of 100% leaves no payment.
   const payment = session.payment_intent ?? `free_${ledger.nameOf(session.id)}`;
-  await ledger.paid(payment, payment, atMs + days * DAY_MS);
-  await ledger.checkedOut(session.id, payment);
+  if (credits) await ledger.belongsTo(payment, { credits });
+if (days) await ledger.paid(payment, payment, atMs + days * DAY_MS);
+  await ledger.checkedOut(session.id, { purchase: payment, credits });
 }
 
 async function invoicePaid(

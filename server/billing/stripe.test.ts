@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import Stripe from 'stripe';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { openBase } from '../base.ts';
+import { redeemVoucher } from '../credits/vouchers.ts';
 import { resultOf, START_MS, startServer, type Harness } from '../testing/harness.ts';
 import { Ledger } from './ledger.ts';
 
@@ -37,8 +38,8 @@ function purchase(id = randomUUID()) {
     refund: (days: number, refunded = true) => event('charge.refunded', { payment_intent: `pi_${id}${days}`, refunded }),
     dispute: (days: number, status: string) => event('charge.dispute.closed', { payment_intent: `pi_${id}${days}`, status }),
     cancel: (days: number) => event('customer.subscription.deleted', { id: `sub_${id}`, ended_at: day(days) }),
-    once: (type: string, payment_status: string) =>
-      event(`checkout.session.${type}`, { id: `cs_${id}`, payment_status, payment_intent: `pi_${id}30`, metadata: { anonpass_days: '30' } }),
+    once: (type: string, payment_status: string, metadata: object = { anonpass_days: '30' }) =>
+      event(`checkout.session.${type}`, { id: `cs_${id}`, payment_status, payment_intent: `pi_${id}30`, metadata }),
     page: () => server.app.inject(`/anonpass/v1/stripe/thanks?session_id=cs_${id}`),
     daysPaid: async () => Math.max(0, ((await server.subscriptions.find(`stripe:sub_${id}`))?.until ?? 0) - START_MS) / 86_400_000,
   };
@@ -95,6 +96,20 @@ test('a one-time payment counts once the money has come', async () => {
     statuses.push((await page()).statusCode);
   }
   expect(statuses).toEqual([202, 200, 410]);
+});
+
+test('credits are sold as one voucher, which a refund cancels, even one that comes first', async () => {
+  const base = await openBase(server.options);
+  const [kept, refunded, early] = [purchase(), purchase(), purchase()];
+  const buy = async ({ once, page }: Purchase) => {
+    await deliver(once('completed', 'paid', { anonpass_credits: '25' }));
+    return /id="voucher">([\w-]+)/.exec((await page()).body)?.[1];
+  };
+  const vouchers = [await buy(kept), await buy(refunded)];
+  await deliver(refunded.refund(30));
+  await deliver(early.refund(30));
+  expect([await buy(kept), await buy(refunded), await buy(early)]).toEqual([vouchers[0], undefined, undefined]);
+  expect(await Promise.all(vouchers.map((voucher) => redeemVoucher(base, voucher!, 25, 'a top-up')))).toEqual([true, false]);
 });
 
 test('an event that is forged, changed or stale does nothing', async () => {

@@ -4,11 +4,9 @@ import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
 import { call } from '../http.ts';
 import type { StripeSettings } from '../settings.ts';
-import { SubscriptionRecords } from '../subscriptions/records.ts';
-import { statusAt } from '../subscriptions/subscription.ts';
 import type { BillingEvents } from './events.ts';
 import { Ledger } from './ledger.ts';
-import { codePage, notice, sendPage } from './pages.ts';
+import { codePage, notice, sendPage, voucherPage } from './pages.ts';
 import { applyEvent } from './stripe-events.ts';
 
 const MAX_EVENT_BYTES = 1024 * 1024;
@@ -18,7 +16,7 @@ const WAITING = notice(
   'Waiting for your payment',
   'This page reloads until Stripe confirms it, which usually takes seconds. A bank transfer can take days, so keep the address. It works for a week after the payment.',
 );
-const ENDED = notice(410, 'This subscription has ended', 'It ran out, was cancelled or was refunded.');
+const ENDED = notice(410, 'This purchase has ended', 'It ran out, was cancelled or was refunded.');
 
 export async function addStripe(
   app: FastifyInstance,
@@ -30,7 +28,7 @@ export async function addStripe(
   const { webhooks } = (await import('stripe')).default;
   const { settings, clock } = base;
   const ledger = new Ledger(base, events);
-  const records = new SubscriptionRecords(base);
+  
 
   function verified(body: unknown, signature: unknown): unknown {
     try {
@@ -58,9 +56,9 @@ export async function addStripe(
   });
 
   app.get<{ Querystring: { session_id?: unknown } }>('/anonpass/v1/stripe/thanks', async (request, reply) => {
-    const record = await ledger.bought(String(request.query.session_id));
-    if (!record) return sendPage(reply.header('refresh', 3), settings, WAITING);
-    const isActive = statusAt(record, clock()) === 'active';
-    return sendPage(reply, settings, isActive ? codePage(settings.origin, records.codeOf(record)) : ENDED);
+    const bought = await ledger.bought(String(request.query.session_id));
+if (!bought) return sendPage(reply.header('refresh', 3), settings, WAITING);
+if (bought === 'ended') return sendPage(reply, settings, ENDED);
+return sendPage(reply, settings, 'code' in bought ? codePage(settings.origin, bought.code) : voucherPage(bought.voucher));
   });
 }

@@ -19,6 +19,7 @@ export interface PublishedKey extends Period {
 export interface PeriodKey extends PublishedKey {
   readonly series: string;
   readonly secretKey: Uint8Array;
+readonly dropAt: number;
 }
 
 export interface TicketKey {

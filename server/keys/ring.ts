@@ -5,6 +5,7 @@ import { toBase64url } from '../../protocol/base64url.ts';
 import { periodEndMs, type Period } from '../../protocol/epochs.ts';
 import { TICKET_ALGORITHM } from '../../protocol/tickets.ts';
 import type { Base } from '../base.ts';
+import type { PeriodLength } from './calendar.ts';
 import { periodDue, ticketKeyDue } from './schedule.ts';
 
 export const RING_KEY = 'server:keys';
@@ -12,6 +13,8 @@ export const RING_KEY = 'server:keys';
 /** A line of keys whose periods follow one another. */
 export interface KeySeries {
   readonly name: string;
+/** In place of the service's own. */
+readonly period?: PeriodLength;
   /** For how long a key is kept and published after its period. */
   keepMs(period: Period): number;
   generate(
@@ -80,8 +83,7 @@ async function periodKeysAt(
     const due = (): Period | undefined =>
       periodDue(
         keys.findLast((key) => key.series === series.name),
-        base.settings,
-        nowMs,
+        { ...base.settings, period: series.period ?? base.settings.period }, nowMs,
       );
     for (let period = due(); period; period = due()) keys.push(await newPeriodKey(base, series, period));
   }

@@ -1,5 +1,6 @@
 /** The lines of keys that a service keeps. */
 import { generateKey, initCrypto, KEY_KIND } from '../../wasm-crypto/index.ts';
+import { creditsSeries } from '../credits/keys.ts';
 import type { ServerSettings } from '../settings.ts';
 import { SUBSCRIPTION_SERIES } from './keyring.ts';
 import type { KeySeries } from './ring.ts';
@@ -17,5 +18,5 @@ export function keySeries(settings: ServerSettings): KeySeries[] {
       });
     },
   };
-  return [subscription];
+  return settings.credits ? [subscription, creditsSeries(settings.credits)] : [subscription];
 }

@@ -1,7 +1,8 @@
 /** The two halves of verifying a refresh. They run in a worker thread, which keeps the lists that it has decoded. */
 import { LRUCache } from 'lru-cache';
 import * as lists from '../../wasm-crypto/revocation/index.ts';
-import { secretKeyOf, type ProofJob } from '../workers/proofs.ts';
+import { secretKeyOf } from '../workers/keys.ts';
+import type { ProofJob } from '../workers/proofs.ts';
 
 export interface RefreshJob extends ProofJob {
   readonly digest: string;
@@ -12,7 +13,7 @@ export interface RefreshJob extends ProofJob {
 const known = new LRUCache<string, lists.ListWithPolynomial>({ max: 3 });
 
 export function screen(job: ProofJob): void {
-  lists.screenRefresh(secretKeyOf(job), job.message);
+  lists.screenRefresh(secretKeyOf(job.keyId, job.key), job.message);
 }
 
 /** Undefined if it needs the `parts`. */
@@ -22,5 +23,5 @@ export function answer(job: RefreshJob): Uint8Array | undefined {
     known.set(job.digest, { list, polynomial: lists.decodePolynomial(job.parts.polynomial, list) });
   }
   const target = known.get(job.digest);
-  return target && lists.answerRefresh(secretKeyOf(job), job.message, target);
+  return target && lists.answerRefresh(secretKeyOf(job.keyId, job.key), job.message, target);
 }

@@ -3,6 +3,9 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
+import { bearerOf } from '../http.ts';
+import { SubscriptionRecords } from './records.ts';
+import type { SubscriptionRecord } from './subscription.ts';
 
 const WINDOW_MS = 60_000;
 
@@ -14,7 +17,7 @@ function networkOf(address: string): string {
 }
 
 /** Past the limit a right code is refused too, or the answer would still tell right from wrong. */
-export async function limitGuessing(
+async function limitGuessing(
   { store, vault, settings, clock }: Base,
   request: FastifyRequest,
   reply: FastifyReply,
@@ -31,4 +34,12 @@ export async function limitGuessing(
     'rate_limited',
     'Too many wrong codes came from this address. Try again in a minute.',
   );
+}
+
+/** The subscription whose code a request bears. Throws `bad_code` or `rate_limited`. */
+export async function subscriptionOf(base: Base, request: FastifyRequest, reply: FastifyReply): Promise<SubscriptionRecord> {
+  const subscription = await new SubscriptionRecords(base).byCode(bearerOf(request));
+  await limitGuessing(base, request, reply, subscription !== undefined);
+  if (!subscription) throw new AnonPassError('bad_code', 'That is not a subscription code of this service.');
+  return subscription;
 }

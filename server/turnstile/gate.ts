@@ -9,6 +9,7 @@ import { KEY_KIND, readKeyInfo } from '../../wasm-crypto/index.ts';
 import { answerByProtocol, describeFault } from '../http.ts';
 import { unknownKey, type PublishedKey } from '../keys/keyring.ts';
 import type { Clock } from '../options.ts';
+import { addGatePage } from '../pass/plugin.ts';
 import { decodeRecord, encodeRecord } from '../records.ts';
 import { startWorkers } from '../service.ts';
 import { TurnstileSettings } from '../settings.ts';
@@ -76,6 +77,7 @@ export async function anonpassGate(app: FastifyInstance, options: GateOptions): 
 
   const { workers, metrics } = await startWorkers(app, POOL, clock, options.registry);
   answerByProtocol(app, clock, metrics);
+addGatePage(app);
   addTurnstile<PublishedKey>(app, {
     settings,
     store,
