@@ -24,6 +24,12 @@ export function addCommands(program: Command): void {
     .option('--upstream <url>', "proxy this site in the sample news site's place", siteAddress)
     .option('--data <folder>', 'keep keys and subscriptions here (default: a temporary folder)')
     .option('--redis <url>', 'keep the token table and subscriptions in Redis')
+    .option('--revocable', 'let "anonpass revoke" and "anonpass ban" shut a reader out within four epochs')
+    .option(
+      '--credits <n>',
+      "sell an article for credits, and open each subscriber's wallet with this many",
+      wholeNumber(0, 2 ** 30 - 1),
+    )
     .option('--json', 'open no browser, and print one line of JSON when ready')
     .action(async (flags: DemoFlags) => (await import('../demo/run.ts')).runDemo(flags));
 }

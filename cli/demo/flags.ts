@@ -6,5 +6,7 @@ export interface DemoFlags {
   readonly upstream?: URL;
   readonly data?: string;
   readonly redis?: string;
+  readonly revocable?: boolean;
+  readonly credits?: number;
   readonly json?: boolean;
 }

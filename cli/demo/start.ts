@@ -1,8 +1,10 @@
 /** The demo is an ordinary deployment whose configuration comes from flags. */
 import { createHash, randomBytes } from 'node:crypto';
+import { DEFAULT_MAX_EPOCHS } from '../../protocol/epochs.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { openBase } from '../../server/base.ts';
 import { reportKeys } from '../../server/keys/report.ts';
+import type { ServerSettingsInput } from '../../server/settings.ts';
 import { openSubscriptions } from '../../server/subscriptions/subscriptions.ts';
 import type { Config } from '../deployment/config.ts';
 import { prepareDemo } from '../deployment/folder.ts';
@@ -24,6 +26,24 @@ export interface DemoAddresses {
 export interface Demo {
   readonly addresses: DemoAddresses;
   close(): Promise<void>;
+}
+
+function serverSettings(origin: string, flags: DemoFlags, gateToken: string): ServerSettingsInput {
+  const { epochSeconds, seats, revocable, credits } = flags;
+  // A revocation waits for the sessions that are already paid ahead, so those are kept short.
+  const maxEpochs = revocable ? 2 : DEFAULT_MAX_EPOCHS;
+  return {
+    origin,
+    name: 'Anon-Pass demo',
+    contact: 'whoever runs this demo',
+    epochSeconds,
+    seats,
+    maxEpochs,
+    period: 'year',
+    turnstile: { epochs: Math.min(3, maxEpochs), gates: [{ name: 'Demo gate', token: gateToken }] },
+    ...(revocable && { revocation: { enabled: true, intervalSeconds: 1 } }),
+    ...(credits !== undefined && { credits: { openingBalance: credits, terminals: ['shop', 'charger'] } }),
+  };
 }
 
 /** Something that every demo of one folder agrees on, and no other. */
@@ -51,15 +71,13 @@ export async function startDemo(folder: string, flags: DemoFlags, sites: SampleS
 
   const configure = (gateToken: string, prefix?: string): Config =>
     prepareDemo(folder, {
-      server: {
-        origin: server,
-        name: 'Anon-Pass demo',
-        epochSeconds: flags.epochSeconds,
-        seats: flags.seats,
-        period: 'year',
-        turnstile: { epochs: 3, gates: [{ name: 'Demo gate', token: gateToken }] },
+      server: serverSettings(server, flags, gateToken),
+      gateway: {
+        origin: gateway,
+        server,
+        sites: sites.settings,
+        records: { accessHours: flags.revocable ? 1 : 0 },
       },
-      gateway: { origin: gateway, server, sites: sites.settings },
       listen: {
         server: { port: serverPort },
         gateway: { port: gatewayPort },
