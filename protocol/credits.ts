@@ -38,6 +38,10 @@ export const TransactionAnswer = z.object({
   now: z.int(),
 });
 
+/** With a 402, the gateway gives the price in credits and its name for the article. */
+export const PRICE_HEADER = 'anonpass-price';
+export const ARTICLE_HEADER = 'anonpass-article';
+
 export const ARTICLE_TICKET_TYPE = 'anonpass-article+jwt';
 
 /** Signed like a session's ticket. The server does not know prices: the gateway compares `paid` with its own. */

@@ -27,6 +27,8 @@ export const Site = z.looseObject({
   origin: Origin,
   /** For a proxied site, the hosts and the domains (subdomains included) that it stands in for. */
   proxies: z.optional(z.looseObject({ hosts: z.array(Hostname), domains: z.array(Hostname) })),
+  /** Paths that are sold singly for credits, in which `*` stands for anything. */
+  prices: z.optional(z.array(z.looseObject({ path: z.string(), credits: z.int().check(z.positive()) }))),
 });
 export type Site = z.infer<typeof Site>;
 
