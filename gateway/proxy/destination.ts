@@ -40,7 +40,7 @@ export function proxiedDestination(directory: SiteDirectory<Site>, route: Route<
     acceptEncoding: () => 'gzip, deflate, br',
     adapt: ({ method = 'GET', headers }, target, answer) =>
       rewriteResponse({
-        directory: directory as unknown as SiteDirectory,
+        directory,
         route,
         request: { method, target, headers },
         response: { status: answer.statusCode, headers: answer.headers, body: answer.body },

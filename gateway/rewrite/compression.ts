@@ -1,6 +1,6 @@
 /** Undoes Content-Encoding, with a limit on how far a body may expand. */
 import { pipeline, type Transform } from 'node:stream';
-import { createBrotliDecompress, createGunzip, createInflate, createInflateRaw } from 'node:zlib';
+import { createBrotliDecompress, createGunzip, createInflate, createInflateRaw, type Zlib } from 'node:zlib';
 import { BadBodyError } from './errors.ts';
 import { peek, type Chunks } from './peek.ts';
 
@@ -12,6 +12,7 @@ const OPTIONS = { chunkSize: 64 * 1024 };
 
 /** The codings of a body, in the order in which they were applied. */
 export function parseCodings(contentEncoding: string): string[] {
+  if (!contentEncoding) return [];
   return contentEncoding
     .split(',')
     .map((coding) =>
@@ -30,7 +31,7 @@ export function accepts(acceptEncoding: string, coding: string): boolean {
   return offer !== undefined && !/;q=0(\.0*)?$/.test(offer);
 }
 
-function decoderFor(coding: string, head: Buffer): Transform {
+function decoderFor(coding: string, head: Buffer): Transform & Zlib {
   if (coding === 'gzip') return createGunzip(OPTIONS);
   if (coding === 'br') return createBrotliDecompress(OPTIONS);
   if (coding !== 'deflate')
@@ -45,14 +46,16 @@ function decoderFor(coding: string, head: Buffer): Transform {
 async function* decode(source: Chunks, coding: string): Chunks {
   const { head, chunks } = await peek(source);
   if (head.length === 0) return;
+  const decoder = decoderFor(coding, head);
+  const mislabelled = (): Error =>
+    new BadBodyError(`The site's answer is not the ${coding} data that it claims to be.`);
   try {
-    yield* pipeline(chunks, decoderFor(coding, head), () => {});
+    yield* pipeline(chunks, decoder, () => {});
   } catch (error) {
-    const isFromZlib = /^(Z_|ERR__ERROR_)/.test(String((error as NodeJS.ErrnoException).code));
-    throw isFromZlib
-      ? new BadBodyError(`The site's answer is not the ${coding} data that it claims to be.`)
-      : error;
+    throw /^(Z_|ERR__ERROR_)/.test(String((error as NodeJS.ErrnoException).code)) ? mislabelled() : error;
   }
+  // Brotli has no magic number: the first byte of plain text can read as a whole, empty stream.
+  if (decoder.bytesWritten < Math.min(head.length, 2)) throw mislabelled();
 }
 
 export async function* decompress(source: Chunks, codings: readonly string[]): Chunks {

@@ -19,11 +19,16 @@ const normalHash = (algorithm: string, digest: string): string =>
 export class SitePolicy {
   readonly #links: Links;
   readonly #hashes = new Set<string>();
-  readonly nonce: string;
+  readonly #newNonce: () => string;
+  #nonce: string | undefined;
 
-  constructor(links: Links, nonce: string) {
+  constructor(links: Links, newNonce: () => string) {
     this.#links = links;
-    this.nonce = nonce;
+    this.#newNonce = newNonce;
+  }
+
+  get nonce(): string {
+    return (this.#nonce ??= this.#newNonce());
   }
 
   get hasHashes(): boolean {

@@ -19,12 +19,17 @@ const DROPPED = new RegExp(
     'accept-ch|critical-ch|use-as-dictionary|integrity-policy',
   ].join('|')})$`,
 );
-const UNTOUCHED = /^(set-cookie|etag|content-(type|length|disposition)|date|last-modified|cache-control)$/;
+const UNTOUCHED =
+  /^(set-cookie|etag|content-(type|length|disposition)|date|last-modified|cache-control|connection|keep-alive|transfer-encoding|accept-ranges|expires|vary|age)$/;
 
 const LINK_VALUE = /<([^<>]*)>((?:"(?:[^"\\]|\\.)*"|[^",<])*)/g;
 const LINK_PARAMETER = /;\s*([\w*-]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^;]*)))?/g;
 /** What elements load, as opposed to what a script can read with `fetch`. */
 const ELEMENT_DESTINATION = /^(script|style|image|audio|video|track)$/;
+
+export function isDroppedHeader(name: string): boolean {
+  return DROPPED.test(name);
+}
 
 function rewriteLinkHeader(header: string, { links, url }: Page): string {
   const values = [...header.matchAll(LINK_VALUE)].flatMap(([, href = '', rest = '']) => {
@@ -73,8 +78,13 @@ export function varyOn(headers: HeaderMap, names: string): string {
 export async function rewriteHeaders(exchange: Exchange, page: Page): Promise<HeaderMap> {
   const { response, route } = exchange;
   const headers: HeaderMap = {};
-  for (const [name, value] of Object.entries({ ...response.headers, ...(await corsHeaders(exchange)) })) {
-    if (value === undefined || DROPPED.test(name)) continue;
+  const given =
+    ALLOW_ORIGIN in response.headers
+      ? { ...response.headers, ...(await corsHeaders(exchange)) }
+      : response.headers;
+  for (const name of Object.keys(given)) {
+    const value = given[name];
+    if (value === undefined || isDroppedHeader(name)) continue;
     if (name !== 'content-encoding' && matchesAnyName(route.site.blockedResponseHeaders, name)) continue;
     if (UNTOUCHED.test(name)) {
       headers[name] = value;

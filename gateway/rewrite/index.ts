@@ -51,14 +51,14 @@ function toStream(chunks: Chunks, upstream: Readable, compress: boolean): Readab
  */
 export async function rewriteResponse(
   exchange: Exchange,
-  nonce = randomBytes(16).toString('base64'),
+  newNonce = (): string => randomBytes(16).toString('base64'),
 ): Promise<Rewritten> {
   const { directory, route, request, response } = exchange;
   // The error is not lost: reading the stream throws it.
   response.body.on('error', () => {});
   const links = new Links(directory, route);
   const url = route.upstream + request.target;
-  const page: Page = { links, policy: new SitePolicy(links, nonce), url, charset: 'utf-8' };
+  const page: Page = { links, policy: new SitePolicy(links, newNonce), url, charset: 'utf-8' };
   try {
     const headers = await rewriteHeaders(exchange, page);
     await directory.saved();

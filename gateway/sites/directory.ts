@@ -12,6 +12,12 @@ export interface Route<Site = SiteRules> extends Match<Site> {
   readonly proxied: string;
 }
 
+/** Declared with methods, so that a directory of richer sites still counts as a `SiteDirectory`. */
+interface RouteCache<Site> {
+  get(origin: string): Route<Site> | false | undefined;
+  set(origin: string, route: Route<Site> | false): unknown;
+}
+
 const afterOrigin = (url: URL): string => url.pathname + url.search + url.hash;
 
 export class SiteDirectory<Site extends SiteRules = SiteRules> {
@@ -22,7 +28,7 @@ export class SiteDirectory<Site extends SiteRules = SiteRules> {
   /** The operator's labels by origin, and the origin of each label that does not spell its own. */
   readonly #labels = new Map<string, string>();
   readonly #origins = new Map<string, string>();
-  readonly #routes = new LRUCache<string, Route<Site> | false>({ max: 10_000 });
+  readonly #routes: RouteCache<Site> = new LRUCache<string, Route<Site> | false>({ max: 10_000 });
   readonly #wildcards = new LRUCache<string, boolean>({
     max: 1000,
     memoMethod: (domain) => this.#rules.reachesUnder(domain),

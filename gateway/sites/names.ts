@@ -21,17 +21,15 @@ const SPELLED = /^(?:0---(?=xn--))?(.+?)(?:(?<!-)---(https?)(?:-(\d+))?)?$/;
 /** `reserved` holds the operator's short labels, which an origin avoids by spelling out its scheme. */
 export function labelFor(origin: string, reserved: Pick<ReadonlySet<string>, 'has'>): string {
   const { protocol, hostname, port } = new URL(origin);
-  const host = hostname
-    .replaceAll('-', '--')
-    .replaceAll('.', '-')
-    .replace(/^(?=xn--)/, '0---');
+  const host = hostname.replaceAll('-', '--').replaceAll('.', '-');
   const isPlain = protocol === 'https:' && !port && !reserved.has(host);
-  const label = isPlain ? host : `${host}---${protocol.slice(0, -1)}${port && `-${port}`}`;
+  const spelled = isPlain ? host : `${host}---${protocol.slice(0, -1)}${port && `-${port}`}`;
+  const label = spelled.replace(/^(?=xn--)/, '0---');
   if (label.length <= MAX_LABEL && isHostname(hostname)) return label;
 
   const hash = createHash('sha256').update(`anonpass host name v1 ${origin}`).digest('hex');
   const hint = (hostname.match(/[a-z0-9]+/g) ?? []).join('-').slice(0, MAX_LABEL - HASH_DIGITS - 4);
-  return `${hint.replace(/-$/, '') || '0'}---h${hash.slice(0, HASH_DIGITS)}`;
+  return `${hint.replace(/-$/, '').replace(/^(xn)?$/, '0')}---h${hash.slice(0, HASH_DIGITS)}`;
 }
 
 export function isHashed(label: string): boolean {

@@ -20,6 +20,10 @@ export interface Match<Site> {
   readonly byDomainRule: boolean;
 }
 
+function partsOf({ protocol, hostname, port }: URL): { protocol: string; hostname: string; port: string } {
+  return { protocol, hostname: hostname.replace(/\.$/, ''), port: port && `:${port}` };
+}
+
 export class HostRules<Site extends SiteRules> {
   readonly #hosts = new Map<string, Site>();
   readonly #domains = new Map<string, Site>();
@@ -35,7 +39,9 @@ export class HostRules<Site extends SiteRules> {
       for (const host of site.hosts) add(this.#hosts, site, parseHost(host));
       for (const domain of site.domains) add(this.#domains, site, parseDomain(domain));
     }
-    this.#never = sites.flatMap((site) => site.neverProxy);
+    this.#never = sites
+      .flatMap((site) => site.neverProxy)
+      .flatMap((host) => (host.includes('*') ? host : [host, `*.${host}`]));
     this.#gatewayHostname = gatewayHostname;
   }
 
@@ -54,11 +60,9 @@ export class HostRules<Site extends SiteRules> {
   }
 
   match(url: URL): Match<Site> | undefined {
-    const { protocol } = url;
-    const hostname = url.hostname.replace(/\.$/, '');
+    const { protocol, hostname, port } = partsOf(url);
     if (protocol !== 'http:' && protocol !== 'https:') return undefined;
-    const port = url.port && `:${url.port}`;
-    const match = this.#matchHost(protocol, hostname, port) ?? this.#matchDomain(protocol, hostname, port);
+    const match = this.#matchHost(protocol, hostname, port) ?? this.matchDomain(url);
     if (!match) return undefined;
     const isOwn = !isAddress(hostname) && isWithin(hostname, this.#gatewayHostname);
     const withPort = `${hostname}:${url.port || (protocol === 'http:' ? 80 : 443)}`;
@@ -77,7 +81,9 @@ export class HostRules<Site extends SiteRules> {
     return other && { site: other, upstream: `https://${hostname}`, byDomainRule: false };
   }
 
-  #matchDomain(protocol: string, hostname: string, port: string): Match<Site> | undefined {
+  /** By domain rules alone. */
+  matchDomain(url: URL): Match<Site> | undefined {
+    const { protocol, hostname, port } = partsOf(url);
     if (!isHostname(hostname)) return undefined;
     for (let domain = hostname; domain.includes('.'); domain = domain.slice(domain.indexOf('.') + 1)) {
       const site = this.#domains.get(`${protocol}//${domain}${port}`);

@@ -69,7 +69,7 @@ export const SiteRules = z.strictObject({
   ).describe('Domains to proxy, with every name under them.'),
   neverProxy: list(
     z.string().regex(/^[\w*?.-]{1,253}(:\d{1,5})?$/, 'Expected a host such as ads.example or *.ads.example.'),
-  ).describe('Hosts that no site proxies, whatever its rules.'),
+  ).describe('Hosts that no site proxies, with every name under them.'),
   confine: z.boolean().default(true).describe('Let pages load only from the gateway and allowHosts.'),
   allowHosts: list(
     z

@@ -36,7 +36,7 @@ export function respond(body: Readable, setup: Setup = {}): Promise<Rewritten> {
       request: { method: setup.method ?? 'GET', target: '/world/story', headers: setup.requestHeaders ?? {} },
       response: { status: setup.status ?? 200, headers, body },
     },
-    NONCE,
+    () => NONCE,
   );
 }
 
