@@ -34,6 +34,7 @@ export function createAgent(options: AgentOptions): Agent {
     records,
     network: new Network(options.channels),
     prover: new Prover(),
+    lists: { turns: new Map(), followed: new Map() },
     clock,
     random,
     reupEpochs,
@@ -75,11 +76,12 @@ export function createAgent(options: AgentOptions): Agent {
     unsubscribe: (server) => service(server).remove(),
     subscription,
     subscriptions: async () => subscriptionsTo(await records.servers()),
-    async configure(server, { mirrors, acceptClockSkew }) {
+    async configure(server, { mirrors, acceptClockSkew, proveNewEntriesOnly }) {
       const urls = mirrors?.map(mirrorUrl);
       await records.update(server, ({ settings }) => {
         settings.mirrors = urls ?? settings.mirrors;
         settings.acceptClockSkew = acceptClockSkew ?? settings.acceptClockSkew;
+        settings.proveNewEntriesOnly = proveNewEntriesOnly ?? settings.proveNewEntriesOnly;
       });
       context.changed(server);
     },

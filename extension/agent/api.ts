@@ -24,6 +24,8 @@ export interface ServiceInfo {
   /** Of the key in force, or else the next: groups of hex digits for people to compare. */
   readonly fingerprint: string;
   readonly epochSeconds: number;
+  /** The service can revoke a subscription, or ban a session, before the period ends. */
+  readonly revocable: boolean;
   /** The seats of a whole subscription. */
   readonly seats: number;
 }
@@ -33,6 +35,8 @@ export interface ServiceSettings {
   readonly mirrors: readonly string[];
   /** The user chose to go on after `clock_skew`. */
   readonly acceptClockSkew: boolean;
+  /** Prove only a revocation list's new entries. That is faster, and tells the server when this device last checked. */
+  readonly proveNewEntriesOnly: boolean;
 }
 
 export interface Subscription extends ServiceInfo {

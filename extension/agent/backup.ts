@@ -43,8 +43,8 @@ async function entryFor({ records }: Context, server: string, record: ServiceRec
       Object.entries(holding.marks).map(([seat, { to }]) => [seat, { from: to, to }]),
     ),
   }));
-  const { version, seed, code, seats, settings, keys, maxEpochs } = record;
-  const portable = { version, seed, code, seats, settings, keys, maxEpochs, holdings, sessions: [] };
+  const { version, seed, code, seats, settings, keys, maxEpochs, heads } = record;
+  const portable = { version, seed, code, seats, settings, keys, maxEpochs, heads, holdings, sessions: [] };
   return { server, descriptor: await records.descriptor(server), record: portable };
 }
 

@@ -8,6 +8,8 @@ export interface Context {
   readonly records: Records;
   readonly network: Network;
   readonly prover: Prover;
+  /** For each revocable service: the refresh in progress, and the newest version that is being prepared for. */
+  readonly lists: { readonly turns: Map<string, Promise<void>>; readonly followed: Map<string, number> };
   readonly clock: Clock;
   readonly random: () => number;
   readonly reupEpochs: number;

@@ -9,6 +9,7 @@ import { onThrowaway, type Line } from './line.ts';
 import { Problem } from './problem.ts';
 import type { ServiceKey } from './records.ts';
 import { isProblem, persist } from './retry.ts';
+import { isRevocable } from './revocation/verdicts.ts';
 
 /** A descriptor with its subscription keys, checked and in the order of their periods. */
 export interface Published {
@@ -70,5 +71,14 @@ export function describe(
   key: ServiceKey,
 ): ServiceInfo {
   const { epochSeconds, seats } = key;
-  return { server, name, contact, gateways, fingerprint: fingerprint(key), epochSeconds, seats };
+  return {
+    server,
+    name,
+    contact,
+    gateways,
+    fingerprint: fingerprint(key),
+    epochSeconds,
+    seats,
+    revocable: isRevocable(key),
+  };
 }

@@ -23,6 +23,8 @@ const PROBLEM_FOR = new Map<string, ProblemCode>([
   ['bad_code', 'bad_code'],
   ['already_registered', 'already_registered'],
   ['subscription_ended', 'subscription_ended'],
+  ['revoked', 'revoked'],
+  ['stale_list', 'stale_list'],
   ['already_logged_in', 'seat_taken'],
   ['bad_ticket', 'gateway_refused'],
   ['too_early', 'gateway_refused'],

@@ -4,9 +4,11 @@ import { PATHS, SECRET_BYTES } from '../../protocol/http.ts';
 import { randomBytes } from './bytes.ts';
 import type { Context } from './context.ts';
 import { fetchDescriptor } from './descriptors.ts';
+import { grantAt } from './grants.ts';
 import { Problem } from './problem.ts';
 import type { ServiceRecord, StoredSession } from './records.ts';
 import { renewCredential } from './registration.ts';
+import { settleFor } from './revocation/keeping.ts';
 import { covers, holdingAt, noFreeSeat, ownSeats, seatAt, takeSeat } from './seats.ts';
 import { LiveSession } from './session.ts';
 import { trust } from './trust.ts';
@@ -70,6 +72,9 @@ async function prepare(opening: Opening, session: LiveSession, resuming: boolean
   const { context, server, slot } = opening;
   const record = await lookAround(opening, session);
   const now = session.time.now();
+  if (await settleFor(context, server, now)) return false;
+  // A listed reader stops here, before it takes a seat.
+  if (holdingAt(record, now)) await grantAt(context, server, now);
   if (resuming) {
     if (seatAt(record, session.state.id, now)) return true;
     await session.end(now);

@@ -24,6 +24,8 @@ const MESSAGES = {
   gateway_refused: "The gateway does not accept the service's tickets.",
   revoked: 'The service has revoked this subscription.',
   banned: 'The service has banned a session of this subscription.',
+  not_yet: "The subscription starts when the next version of the service's list comes into force.",
+  stale_list: "The service's revocation list has changed, and this device has to go online to catch up.",
   no_webassembly: 'WebAssembly is turned off or missing, and the proofs need it.',
   bad_seats: 'A device can hand over some of its seats, and has to keep at least one.',
   weak_passphrase: 'The passphrase needs at least 8 characters.',

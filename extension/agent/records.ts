@@ -2,6 +2,7 @@
 import * as z from 'zod/mini';
 import { Descriptor, Origin } from '../../protocol/descriptor.ts';
 import { Bytes } from '../../protocol/http.ts';
+import { ListHead } from '../../protocol/revocation/heads.ts';
 import type { AgentStorage } from './platform.ts';
 import { Problem } from './problem.ts';
 
@@ -27,12 +28,21 @@ const Mark = z.object({
 });
 export type Mark = z.infer<typeof Mark>;
 
+/** What one version of a revocation list said of a holding. */
+const Verdict = z.union([
+  z.object({ version: z.int(), digest: Bytes, credential: Bytes }),
+  z.object({ version: z.int(), digest: Bytes, excluded: z.enum(['revoked', 'banned']) }),
+]);
+export type Verdict = z.infer<typeof Verdict>;
+
 const Holding = z.object({
   key: ServiceKey,
   credential: Bytes,
   /** Two holdings with one `id` give the same tokens. */
   id: Bytes,
   marks: z.record(z.string(), Mark),
+  /** Under a revocable key, oldest first. Logins use the credentials in these. */
+  verdicts: z.optional(z.array(Verdict)),
   /** Replaced by a later subscription. Its marks are kept in case it comes back. */
   retired: z.optional(z.boolean()),
 });
@@ -72,10 +82,16 @@ export const ServiceRecord = z.object({
   seats: z.optional(z.array(z.int().check(z.nonnegative(), z.lt(255)))),
   /** Seats that came out of a file, and until when another device may have used them. */
   resting: z.optional(z.object({ seats: z.array(z.int()), until: z.number() })),
-  settings: z.object({ mirrors: z.array(z.string()), acceptClockSkew: z.boolean() }),
+  settings: z.object({
+    mirrors: z.array(z.string()),
+    acceptClockSkew: z.boolean(),
+    proveNewEntriesOnly: z.boolean(),
+  }),
   /** From the stored descriptor. */
   keys: z.array(ServiceKey),
   maxEpochs: z.int().check(z.positive()),
+  /** The versions of the revocation list, from the descriptor that was last cross-checked. */
+  heads: z.array(ListHead),
   /** The digest of the descriptor and mirrors that last agreed, and when. */
   checked: z.optional(z.object({ digest: Bytes, at: z.number() })),
   refreshAt: z.optional(z.number()),
@@ -90,6 +106,7 @@ export type ServiceRecord = z.infer<typeof ServiceRecord>;
 
 const RECORD = 'service:';
 const DESCRIPTOR = 'descriptor:';
+const LIST = 'list:';
 
 function parse<T>(schema: z.ZodMiniType<T>, text: string): T {
   try {
@@ -149,8 +166,18 @@ export class Records {
     await this.#storage.update(DESCRIPTOR + server, () => JSON.stringify(descriptor));
   }
 
+  /** The copy of the revocation list, which can run to megabytes. */
+  list(server: string): Promise<string | undefined> {
+    return this.#storage.get(LIST + server);
+  }
+
+  saveList(server: string, text: string): Promise<void> {
+    return this.#storage.update(LIST + server, () => text);
+  }
+
   async remove(server: string): Promise<void> {
-    for (const prefix of [RECORD, DESCRIPTOR]) await this.#storage.update(prefix + server, () => undefined);
+    for (const prefix of [RECORD, DESCRIPTOR, LIST])
+      await this.#storage.update(prefix + server, () => undefined);
   }
 }
 

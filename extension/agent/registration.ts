@@ -11,7 +11,7 @@ import { PATHS, RegisterAnswer } from '../../protocol/http.ts';
 import { digest, randomBytes, utf8 } from './bytes.ts';
 import type { Context } from './context.ts';
 import { discover, keyFrom } from './descriptors.ts';
-import { onThrowaway } from './line.ts';
+import { onThrowaway, Refused } from './line.ts';
 import { Problem } from './problem.ts';
 import type { Holding, ServiceKey, ServiceRecord } from './records.ts';
 import { persist } from './retry.ts';
@@ -61,7 +61,10 @@ async function register(
   const call = { url: server + PATHS.register, authorization: `Bearer ${code}`, body: { message } };
   const { signature } = await onThrowaway(context, server, (line) =>
     persist(context, () => line.call(RegisterAnswer, call)),
-  );
+  ).catch((error: unknown) => {
+    const early = error instanceof Refused && error.error === 'too_early';
+    throw early ? new Problem('not_yet', { detail: error.report.detail }) : error;
+  });
   return { key, credential: finish(signature), id, marks: {} };
 }
 
@@ -76,12 +79,13 @@ export function keep(record: ServiceRecord, holding: Holding): Holding {
 }
 
 export function newRecord(): ServiceRecord {
-  const settings = { mirrors: [], acceptClockSkew: false };
+  const settings = { mirrors: [], acceptClockSkew: false, proveNewEntriesOnly: false };
   return {
     version: 1,
     seed: toBase64url(randomBytes(32)),
     settings,
     keys: [],
+    heads: [],
     maxEpochs: 1,
     holdings: [],
     sessions: [],

@@ -1,10 +1,12 @@
 /** Keeping a session admitted: a re-up at a random moment of its last epoch, and repairs when that fails. */
 import { epochStartMs } from '../../protocol/epochs.ts';
 import type { Context } from './context.ts';
+import { grantAt } from './grants.ts';
 import { onThrowaway, Refused } from './line.ts';
 import { Problem } from './problem.ts';
 import { renewCredential } from './registration.ts';
 import { backoffMs, isProblem } from './retry.ts';
+import { settleFor } from './revocation/keeping.ts';
 import { covers, holdingAt } from './seats.ts';
 import { REUP_WINDOW, type LiveSession } from './session.ts';
 import { canBeMended } from './starting.ts';
@@ -31,8 +33,11 @@ export class Renewal {
   async run(): Promise<void> {
     let failures = 0;
     let mend = false;
+    let listChanged = false;
     while (!this.#signal.aborted) {
       try {
+        if (listChanged) await refresh(this.#context, this.#server);
+        listChanged = false;
         if (mend) await this.#mend();
         mend = false;
         await this.#renew();
@@ -43,6 +48,7 @@ export class Renewal {
         if (++failures === MAX_FAILURES || !canBeMended(error)) throw error;
         // An overloaded server sheds logins first, so it is asked for the same re-up again.
         mend ||= !(error instanceof Refused && error.code === 'busy');
+        listChanged ||= isProblem(error, 'stale_list');
         const { epochMs } = this.#session;
         const wait = backoffMs(this.#context, failures, Math.max(100, epochMs / 64));
         await this.#context.clock.sleep(Math.min(wait, epochMs / 3), this.#signal);
@@ -53,6 +59,7 @@ export class Renewal {
   async #mend(): Promise<void> {
     await this.#settleTime();
     await this.#session.time.ask(this.#session.line, this.#server);
+    await settleFor(this.#context, this.#server, this.#session.time.now());
     this.#signal.throwIfAborted();
     await this.#session.login();
   }
@@ -109,6 +116,9 @@ export class Renewal {
       if (!key) throw new Problem('no_key');
       await renewCredential(this.#context, this.#server, key);
     }
+    await settleFor(this.#context, this.#server, boundary);
+    // A listed reader stops here, and does not even ask for the time.
+    await grantAt(this.#context, this.#server, boundary);
     await this.#session.time.ask(this.#session.line, this.#server);
   }
 }

@@ -2,6 +2,7 @@
 import type { ConnectOptions, Session } from './api.ts';
 import type { Context } from './context.ts';
 import { Problem } from './problem.ts';
+import { keepCleared } from './revocation/keeping.ts';
 import { Slot } from './slot.ts';
 import { everySoOften, maintain } from './upkeep.ts';
 
@@ -43,6 +44,8 @@ export class Service {
   /** Whatever fails here is tried again next time, and is reported by the login that it comes to hinder. */
   maintain(): Promise<void> {
     return (this.#maintaining ??= maintain(this.#context, this.#server)
+      .catch(() => undefined)
+      .then(() => keepCleared(this.#context, this.#server))
       .catch(() => undefined)
       .finally(() => (this.#maintaining = undefined)));
   }

@@ -12,6 +12,7 @@ import { Line } from './line.ts';
 import { Problem } from './problem.ts';
 import type { ServiceRecord, StoredSession } from './records.ts';
 import { persist } from './retry.ts';
+import { hearOf } from './revocation/keeping.ts';
 import {
   disown,
   holdingAt,
@@ -163,7 +164,7 @@ export class LiveSession {
     const binding = digest(fromBase64url(this.state.secret));
     const body = { message: await this.#context.prover[call](showing, binding) };
 
-    const { ticket } = await this.time.learnFrom(() =>
+    const { ticket, listVersion } = await this.time.learnFrom(() =>
       this.line.call(TicketAnswer, { url: this.#server + PATHS[call], body, timeoutMs }),
     );
     checkTicket(ticket, binding, until / 1000, this.#server);
@@ -177,5 +178,6 @@ export class LiveSession {
     this.state.offset = this.time.offset();
     await this.#update(() => undefined);
     this.#context.changed(this.#server);
+    if (listVersion) hearOf(this.#context, this.#server, listVersion, () => this.time.now(), this.epochMs);
   }
 }

@@ -12,7 +12,7 @@ import type { LiveSession } from './session.ts';
 export function canBeMended(error: unknown): boolean {
   if (error instanceof Refused && ['wrong_epoch', 'not_logged_in', 'unknown_key'].includes(error.error))
     return true;
-  return isProblem(error, 'unreachable', 'busy', 'gateway_refused', 'bad_answer');
+  return isProblem(error, 'unreachable', 'busy', 'gateway_refused', 'bad_answer', 'stale_list');
 }
 
 /** Gives up a seat that another device holds. Throws `seat_taken` if no other is free. */

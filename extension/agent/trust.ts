@@ -2,6 +2,7 @@
 import { comparableText, type Descriptor } from '../../protocol/descriptor.ts';
 import { periodsOverlap } from '../../protocol/epochs.ts';
 import { PATHS } from '../../protocol/http.ts';
+import { readHeads, type ListHead } from '../../protocol/revocation/heads.ts';
 import { digest, utf8 } from './bytes.ts';
 import type { Context } from './context.ts';
 import { checkKeys, fetchDescriptor } from './descriptors.ts';
@@ -9,6 +10,7 @@ import { onThrowaway, type Line } from './line.ts';
 import { Problem } from './problem.ts';
 import type { ServiceKey, ServiceRecord } from './records.ts';
 import { isProblem } from './retry.ts';
+import { isRevocable } from './revocation/verdicts.ts';
 import { inUse } from './seats.ts';
 
 /** A copy can be briefly stale after a change. These are the waits before each new comparison. */
@@ -68,6 +70,16 @@ function checkHoldings(record: ServiceRecord, keys: readonly ServiceKey[]): void
   }
 }
 
+/** The list's digests are in the descriptor, so they have had the same cross-check as the keys. */
+function headsOf({ revocation }: Descriptor, keys: readonly ServiceKey[]): ListHead[] {
+  if (!revocation && !keys.some(isRevocable)) return [];
+  try {
+    return readHeads(revocation!.versions);
+  } catch {
+    throw new Problem('bad_answer', { detail: 'The versions of the revocation list cannot be read.' });
+  }
+}
+
 function digestOf(descriptor: Descriptor, mirrors: readonly string[]): string {
   return digest(utf8(JSON.stringify(mirrors) + comparableText(descriptor)));
 }
@@ -85,10 +97,11 @@ export async function trust(context: Context, server: string, fetched: Descripto
     : await agreedDescriptor(context, server, fetched, mirrors);
   const { keys } = await checkKeys(context, agreed, before.keys);
   checkHoldings(before, keys);
+  const heads = headsOf(agreed, keys);
   const checked = { digest: digestOf(agreed, mirrors), at: clock.now() };
   await records.saveDescriptor(server, agreed);
   await records.update(server, (record) =>
-    Object.assign(record, { keys, maxEpochs: agreed.maxEpochs, checked }),
+    Object.assign(record, { keys, heads, maxEpochs: agreed.maxEpochs, checked }),
   );
   context.changed(server);
   return agreed;

@@ -67,7 +67,7 @@ export async function maintain(context: Context, server: string): Promise<void> 
   try {
     await renewCredential(context, server, key);
   } catch (error) {
-    if (!isProblem(error, 'subscription_ended', 'bad_code', 'already_registered')) throw error;
+    if (!isProblem(error, 'subscription_ended', 'bad_code', 'already_registered', 'revoked')) throw error;
     await records.update(server, (record) => plan(context, record, key, now, true));
     context.changed(server);
   }

@@ -13,6 +13,6 @@ export { applyDelta, byHandle, encodeDelta } from './delta.ts';
 export { buildPolynomial, decodePolynomial, encodePolynomial, updatePolynomial } from './list-polynomial.ts';
 export type { ListWithPolynomial } from './list-polynomial.ts';
 export { encodeList, RevocationList, type Ban, type ListMode } from './list.ts';
-export { readRefresh } from './refresh-message.ts';
+export { readRefresh, REFRESH_SEAT } from './refresh-message.ts';
 export { answerRefresh, prepareRefresh, screenRefresh } from './refresh.ts';
 export type { PendingRefresh, RefreshTarget } from './refresh.ts';
