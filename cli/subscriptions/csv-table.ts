@@ -76,22 +76,22 @@ async function* rowsOf(text: AsyncIterable<string>, header: Header): AsyncIterab
     relax_quotes: true,
     ltrim: true,
     info: true,
+    // A fault joins the rows, in its place. Thrown, it would discard the rows that are read and not yet taken.
+    skip_records_with_error: true,
   });
+  parser.on('skip', (fault: CsvError) => parser.push(fault));
   let line = header.line + 1;
-  try {
-    for await (const { record, info } of pipeline(text, parser, () => {}) as AsyncIterable<{
-      record: string[];
-      info: Info;
-    }>) {
-      yield { line, cells: record.map((cell) => cell.trim()) };
-      line = info.lines + 1;
+  for await (const next of pipeline(text, parser, () => {}) as AsyncIterable<
+    CsvError | { record: string[]; info: Info }
+  >) {
+    if (next instanceof CsvError) {
+      throw new Failure(
+        `The import stopped at line ${line}: a quote is not closed, or a row is too long.`,
+        EXIT.usage,
+      );
     }
-  } catch (error) {
-    if (!(error instanceof CsvError)) throw error;
-    throw new Failure(
-      `The import stopped at line ${line}: a quote is not closed, or a row is too long.`,
-      EXIT.usage,
-    );
+    yield { line, cells: next.record.map((cell) => cell.trim()) };
+    line = next.info.lines + 1;
   }
 }
 
