@@ -79,7 +79,10 @@ export async function startProxy(
         'cache-control': 'no-store',
       });
       // A stream that is cut upstream is cut here too, so that the player sees that it is incomplete.
-      await pipeline(answer.body, response);
+      await pipeline(answer.body, response).catch(async () => {
+        const trouble = await identity.trouble();
+        if (trouble) client.say(`A stream was cut. ${trouble}`);
+      });
     });
   }
 

@@ -8,7 +8,7 @@ import { renewCredential } from './registration.ts';
 import { backoffMs, isProblem } from './retry.ts';
 import { settleFor } from './revocation/keeping.ts';
 import { covers, holdingAt } from './seats.ts';
-import { REUP_WINDOW, type LiveSession } from './session.ts';
+import { marginMs, type LiveSession } from './session.ts';
 import { canBeMended } from './starting.ts';
 import { refresh } from './upkeep.ts';
 
@@ -83,7 +83,7 @@ export class Renewal {
     // A login for a key is taken only in the one epoch before it, which may be shorter than the old key's.
     const length = Math.min(epochMs, next ? epochStartMs(1, next.epochSeconds) : Infinity);
     const earliest = Math.max(until - length, time.now());
-    const latest = Math.max(until - length * (1 - REUP_WINDOW), earliest);
+    const latest = Math.max(until - marginMs(length), earliest);
     await this.#sleepUntil(earliest + this.#context.random() * (latest - earliest));
   }
 

@@ -2,7 +2,7 @@
 import { decodeJwt } from 'jose';
 import * as z from 'zod/mini';
 import { fromBase64url } from '../../protocol/base64url.ts';
-import { epochEndMs, epochStartMs } from '../../protocol/epochs.ts';
+import { epochEndMs } from '../../protocol/epochs.ts';
 import { AUTH_SCHEME, PATHS, SessionAnswer, TicketAnswer } from '../../protocol/http.ts';
 import { TicketClaims } from '../../protocol/tickets.ts';
 import { digest } from './bytes.ts';
@@ -26,8 +26,13 @@ import {
 } from './seats.ts';
 import { ServerTime } from './server-time.ts';
 
-/** The part of an epoch in which re-ups are sent. A later login asks for two epochs (client rule 4). */
-export const REUP_WINDOW = 0.8;
+/**
+ * The end of an epoch, in which no re-up is planned and a login asks for two epochs. It is the last fifth
+ * (client rule 4), and more of an epoch so short that a fifth leaves no time for a slow answer.
+ */
+export function marginMs(epochMs: number): number {
+  return Math.max(epochMs / 5, Math.min(3000, (epochMs * 3) / 5));
+}
 
 /** The gateway checks the signature. This checks that the ticket is the one that was asked for. */
 function checkTicket(ticket: string, binding: string, exp: number, source: string): void {
@@ -65,7 +70,7 @@ export class LiveSession {
     const showing = await this.#update((record) => {
       const seat = this.#seatAt(record, now);
       const { epochSeconds } = seat.holding.key;
-      const late = now - epochStartMs(seat.epoch, epochSeconds) >= REUP_WINDOW * epochSeconds * 1000;
+      const late = epochEndMs(seat.epoch, epochSeconds) - now <= marginMs(epochSeconds * 1000);
       return show(record, seat, grant, Math.max(seat.mark.to, seat.epoch + Number(late)), now);
     });
     await this.#claim('login', showing);

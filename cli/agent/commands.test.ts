@@ -1,0 +1,79 @@
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startDemo, type Demo } from '../../e2e/support/demo.ts';
+import { freePort } from '../../e2e/support/programs.ts';
+import { eventually, musicAt, newDevice, newSubscriber } from './testing/subscriber.ts';
+
+let demo: Demo;
+beforeAll(
+  async () => void (demo = await startDemo(['--epoch-seconds', '60', '--seats', '4', '--codes', '9'])),
+);
+afterAll(() => demo.stop());
+
+const ARTICLE_TEXT = 'The returns slot at Saltmarsh Quay';
+
+test('subscribes, prints a page and saves one, two commands at once, in a private home', async () => {
+  const { run, start, home, folder } = newDevice();
+  const subscribed = await start(
+    ['subscribe', demo.server.replace('http://', ''), '-'],
+    `${demo.codes.pop()}\r\n`,
+  ).ended;
+  expect(subscribed.stdout).toMatch(/^Subscribed to Anon-Pass demo .*\n {2}Key +[\dA-F ]{49}\n/);
+
+  const file = join(folder, 'article.html');
+  const [printed, saved] = await Promise.all([
+    run('fetch', demo.article),
+    run('fetch', demo.article, '-o', file),
+  ]);
+  expect(printed).toMatchObject({ status: 0, stdout: expect.stringContaining(ARTICLE_TEXT), stderr: '' });
+  expect(saved).toMatchObject({ status: 0, stdout: '', stderr: expect.stringMatching(/\d kB/) });
+  expect(readFileSync(file, 'latin1')).toBe(printed.stdout);
+
+  for (const name of ['', ...readdirSync(home, { recursive: true, encoding: 'utf8' })]) {
+    expect(statSync(join(home, name)).mode & 0o077, name).toBe(0);
+  }
+});
+
+test('refusals and mistakes exit non-zero, say why, and leave an older file alone', async () => {
+  const { run, folder } = await newSubscriber(demo);
+  const file = join(folder, 'kept');
+  writeFileSync(file, 'older');
+  const cases: [string[], number, string][] = [
+    [['subscribe', demo.server, 'WRONG-CODE'], 1, 'does not know that subscription code'],
+    [['subscribe', 'ftp://auth.example', 'CODE'], 2, 'not the address of a service'],
+    [['fetch', 'article'], 2, 'Expected an address'],
+    [['fetch', `http://elsewhere.localhost:${await freePort()}/`], 1, 'nothing was sent to it'],
+    [['fetch', `${demo.article}-missing`, '-o', file], 1, 'answered 404'],
+  ];
+  for (const [args, status, words] of cases) {
+    expect(await run(...args)).toEqual({ status, stdout: '', stderr: expect.stringContaining(words) });
+  }
+  expect(readFileSync(file, 'utf8')).toBe('older');
+  expect(readdirSync(folder).sort()).toEqual(['home', 'kept']);
+});
+
+test('a command that is killed leaves the home usable', async () => {
+  const { run, start } = await newSubscriber(demo);
+  const download = start(['fetch', musicAt(demo, '/audio/low-tide.wav')]);
+  await eventually(() => download.output.stdout);
+  download.child.kill('SIGKILL');
+  expect((await run('fetch', demo.article)).stdout).toContain(ARTICLE_TEXT);
+});
+
+test('seats move to a second device through a file, and settings are kept', async () => {
+  const [first, second] = [await newSubscriber(demo), newDevice()];
+  const file = join(first.folder, 'seats.json');
+  const passphrase = 'a long passphrase\n';
+  await first.run('service', demo.server, '--mirror', 'mirror.example');
+  expect(await first.start(['device', 'hand-over', demo.server, file], passphrase).ended).toMatchObject({
+    status: 0,
+  });
+  expect((await second.start(['device', 'restore', file], passphrase).ended).stdout).toContain(
+    'Seats on this device: 1',
+  );
+  expect(JSON.parse((await first.run('service', '--json')).stdout)).toMatchObject([
+    { ownSeats: 3, settings: { mirrors: ['https://mirror.example/.well-known/anonpass'] } },
+  ]);
+  expect(await second.run('unsubscribe', demo.server)).toMatchObject({ status: 0 });
+});

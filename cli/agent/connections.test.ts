@@ -1,0 +1,103 @@
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { connect, createServer as createTcpServer, type AddressInfo, type Server } from 'node:net';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { TLSSocket } from 'node:tls';
+import { expect, onTestFinished, test } from 'vitest';
+import { freePort, ROOT } from '../../e2e/support/programs.ts';
+import { certify, scratch } from '../deployment/testing/scratch.ts';
+import { nodeChannels, parseSocks } from './connections.ts';
+import { launch } from './testing/subscriber.ts';
+
+const HOST = 'auth.anonpass.localhost';
+
+async function listen(server: Server): Promise<number> {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  return (server.address() as AddressInfo).port;
+}
+
+/** A server that tries to recognise its callers by their connection or their TLS session. */
+async function startTracker() {
+  const folder = scratch();
+  const seen: { socket: TLSSocket; resumed: boolean }[] = [];
+  const server = createServer(certify(folder, [HOST]), (request, response) => {
+    const socket = request.socket as TLSSocket;
+    seen.push({ socket, resumed: socket.isSessionReused() });
+    response.setHeader('connection', request.url === '/close' ? 'close' : 'keep-alive').end('0123456789');
+  });
+  const origin = `https://${HOST}:${await listen(server)}`;
+
+  /** Node takes a further certificate authority only as it starts. */
+  async function run(script: string, socks?: number) {
+    const source = `
+      import { nodeChannels } from '${pathToFileURL(join(ROOT, 'dist/cli/agent/connections.js')).href}';
+      const channels = nodeChannels(${socks ? `{ host: '127.0.0.1', port: ${socks} }` : ''});
+      const [a, b] = [await channels.open({}), await channels.open({})];
+      const get = (channel, path, maxBytes = 10) =>
+        channel.send({ method: 'GET', url: '${origin}' + path, headers: {}, timeoutMs: 30000, maxBytes });
+      ${script}
+      await Promise.all([a.close(), b.close()]);`;
+    const env = { NODE_EXTRA_CA_CERTS: join(folder, 'cert.pem') };
+    return launch(process.execPath, ['--input-type=module', '--eval', source], env).ended;
+  }
+  return { seen, origin, run };
+}
+
+test('a channel resumes its own TLS session, and shares neither that nor its connection', async () => {
+  const { seen, run } = await startTracker();
+  const { stderr } = await run(
+    `await get(a, '/close'); await get(a, '/'); await get(b, '/'); await get(b, '/', 9);`,
+  );
+  expect(seen.slice(0, 3).map(({ resumed }) => resumed)).toEqual([false, true, false]);
+  expect(seen[2]!.socket).not.toBe(seen[1]!.socket);
+  expect(stderr).toContain('larger than 9 bytes');
+});
+
+test('through SOCKS, the proxy gets the name, and a user name for each channel', async () => {
+  const asked: { user: string; host: string }[] = [];
+  const proxy = createTcpServer(async (client) => {
+    const read = async (): Promise<Buffer> => (await once(client, 'data'))[0];
+    await read();
+    client.write(Uint8Array.of(5, 2));
+    const login = await read();
+    client.write(Uint8Array.of(1, 0));
+    const target = await read();
+    asked.push({
+      user: login.toString('latin1', 2, 2 + login[1]!),
+      host: target.toString('latin1', 5, target.length - 2),
+    });
+    const onward = connect(target.readUInt16BE(target.length - 2), '127.0.0.1');
+    client.write(Uint8Array.of(5, 0, 0, 1, 0, 0, 0, 0, 0, 0));
+    client
+      .on('error', () => {})
+      .pipe(onward)
+      .on('error', () => {})
+      .pipe(client);
+  });
+  const { run } = await startTracker();
+  expect(
+    await run(`await get(a, '/close'); await get(a, '/'); await get(b, '/');`, await listen(proxy)),
+  ).toMatchObject({ status: 0 });
+  expect(asked.map(({ host }) => host)).toEqual([HOST, HOST, HOST]);
+  expect(asked.map(({ user }) => user === asked[0]!.user)).toEqual([true, true, false]);
+});
+
+test('nothing goes out directly when the SOCKS proxy is down', async () => {
+  let connections = 0;
+  const port = await listen(createTcpServer((socket) => (connections++, socket.destroy())));
+  const channel = await nodeChannels(parseSocks(` socks5h://127.0.0.1:${await freePort()}`)).open({
+    server: '',
+  });
+  const request = {
+    method: 'GET',
+    url: `http://127.0.0.1:${port}/`,
+    headers: {},
+    timeoutMs: 30_000,
+    maxBytes: 1,
+  } as const;
+  await expect(channel.send(request)).rejects.toThrow('SOCKS proxy');
+  expect(connections).toBe(0);
+  expect(() => parseSocks('127.0.0.1')).toThrow('HOST:PORT');
+});
