@@ -43,8 +43,8 @@ describe('a fault is named with its line', () => {
   test.each([
     ['seats: 2', 'seats: 0', ':8: server.seats: Too small'],
     ['seats: 2', 'seats: two', ':8: server.seats: Expected a number'],
-    ['12000', '12,000', ':19: gateway.limits.requestsPerMinute: Expected a number'],
-    ['12000', '12.000', ':19: gateway.limits.requestsPerMinute: Expected a number'],
+    ['12000', '12,000', ':19: gateway.limits.parallel: Expected a number'],
+    ['12000', '12.000', ':19: gateway.limits.parallel: Expected a number'],
     [
       'epochSeconds',
       'epoch_seconds',
