@@ -62,7 +62,7 @@ export async function anonpassServer(app: FastifyInstance, options: ServerOption
 if (settings.credits) addCredits(app, service, settings.credits);
 
   if (settings.turnstile) {
-    addTransitPass(app, options.gateways);
+    addTransitPass(app);
     addGatePage(app);
     addTurnstile<PeriodKey>(app, {
       settings: settings.turnstile,

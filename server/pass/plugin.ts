@@ -3,7 +3,6 @@ import { readdir, readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, extname, join, sep } from 'node:path';
 import type { FastifyInstance } from 'fastify';
-import type { Gateway } from '../../protocol/descriptor.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 
 const TYPES: Record<string, string> = {
@@ -23,15 +22,15 @@ async function readBuild(): Promise<Map<string, Buffer>> {
   return files;
 }
 
-function serveApp(app: FastifyInstance, folder: string, page: string, otherOrigins: string[]): void {
-  const policy = [
-    "default-src 'self'",
-    "script-src 'self' 'wasm-unsafe-eval'",
-    ["connect-src 'self'", ...otherOrigins].join(' '),
-    "base-uri 'none'",
-    "form-action 'none'",
-    "frame-ancestors 'none'",
-  ].join('; ');
+const POLICY = [
+  "default-src 'self'",
+  "script-src 'self' 'wasm-unsafe-eval'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+].join('; ');
+
+function serveApp(app: FastifyInstance, folder: string, page: string): void {
   let build: Promise<Map<string, Buffer>> | undefined;
 
   app.get(`/${folder}`, (_request, reply) => reply.redirect(`${folder}/`));
@@ -47,23 +46,17 @@ function serveApp(app: FastifyInstance, folder: string, page: string, otherOrigi
     // No ETag, which a phone would send back. The names of assets change with their content.
     return reply
       .header('cache-control', name.startsWith('assets/') ? 'max-age=31536000, immutable' : 'no-store')
-      .header('content-security-policy', policy)
+      .header('content-security-policy', POLICY)
       .header('referrer-policy', 'no-referrer')
       .header('content-type', TYPES[extname(name)])
       .send(content);
   });
 }
 
-/** The pass compares the descriptor with each gateway's copy, so it may connect to them. */
-export function addTransitPass(app: FastifyInstance, gateways: readonly Gateway[]): void {
-  serveApp(
-    app,
-    'pass',
-    'index.html',
-    gateways.map(({ origin }) => origin),
-  );
+export function addTransitPass(app: FastifyInstance): void {
+  serveApp(app, 'pass', 'index.html');
 }
 
 export function addGatePage(app: FastifyInstance): void {
-  serveApp(app, 'gate', 'gate.html', []);
+  serveApp(app, 'gate', 'gate.html');
 }

@@ -50,15 +50,16 @@ async function open(isFresh: boolean, linkedCode?: string): Promise<void> {
 async function afterChange(): Promise<void> {
   // Asks the browser not to clear the pass when space is short.
   void navigator.storage.persist();
+  await agent.maintain();
   await open(true);
   main.querySelector('h1')?.focus();
 }
 
-/** Fetches the next period's credential when it is due. A failure waits for the next time the phone is online. */
+/** Fetches the next period's credential when it is due, and keeps up with a revocation list. */
 async function renew(): Promise<void> {
   const before = await agent.subscription(location.origin);
   if (!before || !navigator.onLine) return;
-  await agent.maintain().catch(() => undefined);
+  await agent.maintain();
   const after = await agent.subscription(location.origin);
   if (after) describe(after, after.validUntil > before.validUntil);
 }
