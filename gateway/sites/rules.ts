@@ -27,7 +27,8 @@ function partsOf({ protocol, hostname, port }: URL): { protocol: string; hostnam
 export class HostRules<Site extends SiteRules> {
   readonly #hosts = new Map<string, Site>();
   readonly #domains = new Map<string, Site>();
-  readonly #never: readonly string[];
+  readonly #neverWithin = new Set<string>();
+  readonly #neverMatching: string[] = [];
   readonly #gatewayHostname: string;
 
   constructor(sites: readonly Site[], gatewayHostname: string) {
@@ -39,9 +40,10 @@ export class HostRules<Site extends SiteRules> {
       for (const host of site.hosts) add(this.#hosts, site, parseHost(host));
       for (const domain of site.domains) add(this.#domains, site, parseDomain(domain));
     }
-    this.#never = sites
-      .flatMap((site) => site.neverProxy)
-      .flatMap((host) => (host.includes('*') ? host : [host, `*.${host}`]));
+    for (const host of sites.flatMap((site) => site.neverProxy)) {
+      if (host.includes('*')) this.#neverMatching.push(host);
+      else this.#neverWithin.add(host.toLowerCase());
+    }
     this.#gatewayHostname = gatewayHostname;
   }
 
@@ -66,8 +68,15 @@ export class HostRules<Site extends SiteRules> {
     if (!match) return undefined;
     const isOwn = !isAddress(hostname) && isWithin(hostname, this.#gatewayHostname);
     const withPort = `${hostname}:${url.port || (protocol === 'http:' ? 80 : 443)}`;
-    const isBarred = matchesAnyName(this.#never, hostname) || matchesAnyName(this.#never, withPort);
+    const isBarred = this.#isBarred(hostname) || this.#isBarred(withPort);
     return isBarred || (isOwn && match.byDomainRule) ? undefined : match;
+  }
+
+  #isBarred(host: string): boolean {
+    const isListed = host
+      .split('.')
+      .some((_, from, parts) => this.#neverWithin.has(parts.slice(from).join('.')));
+    return isListed || matchesAnyName(this.#neverMatching, host);
   }
 
   #matchHost(protocol: string, hostname: string, port: string): Match<Site> | undefined {
