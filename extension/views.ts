@@ -27,6 +27,8 @@ export interface Settings {
   readonly identity: IdentityPolicy;
   /** Addresses of independent copies of the descriptor. */
   readonly mirrors: readonly string[];
+  /** Where a service can ban: prove only what is new on its list, which is quicker and says when that was last done. */
+  readonly proveNewEntriesOnly: boolean;
   /** A SOCKS 5 proxy for all of the service's hosts. */
   readonly socks: { readonly host: string; readonly port: number } | null;
 }
@@ -51,6 +53,8 @@ export interface Offer {
   readonly server: string;
   readonly name: string;
   readonly contact?: string | undefined;
+  /** The service can ban a session's subscription, without learning whose it is. */
+  readonly revocable: boolean;
   readonly sites: readonly SiteView[];
   /** The host permissions that the service needs. */
   readonly patterns: string[];

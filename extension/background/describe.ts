@@ -5,9 +5,9 @@ import type { Offer, ServiceView, SessionView } from '../views.ts';
 import { patternsOf, type Service } from './service.ts';
 
 export function describeOffer(info: ServiceInfo, mirrors: readonly string[] = []): Offer {
-  const { server, name, contact, gateways } = info;
+  const { server, name, contact, revocable, gateways } = info;
   const sites = gateways.flatMap((gateway) => gateway.sites.map(({ name, origin }) => ({ name, origin })));
-  return { server, name, contact, sites, patterns: patternsOf(info, mirrors) };
+  return { server, name, contact, revocable, sites, patterns: patternsOf(info, mirrors) };
 }
 
 export function describeSession({ subscription, identity }: Service): SessionView {
@@ -26,7 +26,7 @@ export function describeSession({ subscription, identity }: Service): SessionVie
 
 export async function describeService(service: Service, adapter: Adapter): Promise<ServiceView> {
   const { subscription, preferences } = service;
-  const { mirrors } = subscription.settings;
+  const { mirrors, proveNewEntriesOnly } = subscription.settings;
   return {
     ...describeOffer(subscription, mirrors),
     permitted: service.permitted,
@@ -34,7 +34,7 @@ export async function describeService(service: Service, adapter: Adapter): Promi
     endsAt: subscription.validUntil,
     seats: { mine: subscription.ownSeats, total: subscription.seats },
     sharedCookies: await adapter.sharedCookies(service),
-    settings: { identity: preferences.identity, socks: preferences.socks, mirrors },
+    settings: { identity: preferences.identity, socks: preferences.socks, mirrors, proveNewEntriesOnly },
     session: describeSession(service),
   };
 }

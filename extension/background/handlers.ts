@@ -83,11 +83,12 @@ export function createHandlers(background: Background): Handlers {
 
     async configure({ server, settings }) {
       const service = services.named(server);
-      const { mirrors, ...change } = parseSettings(settings);
+      const { mirrors, proveNewEntriesOnly, ...change } = parseSettings(settings);
       const { socks = service.preferences.socks } = change;
       const rerouted = JSON.stringify(socks) !== JSON.stringify(service.preferences.socks);
       if (rerouted && socks) await adapter.checkProxy(service);
       if (mirrors) await agent.configure(server, { mirrors });
+      if (proveNewEntriesOnly !== undefined) await agent.configure(server, { proveNewEntriesOnly });
       await inTurn(service, async () => {
         // A session seen from two addresses would link them.
         if (rerouted) await identities.end(service);

@@ -5,6 +5,7 @@ import { PAGES } from '../addresses.ts';
 import { createChromiumAdapter } from '../browsers/chromium/adapter.ts';
 import { createFirefoxAdapter } from '../browsers/firefox/adapter.ts';
 import { Background } from './background.ts';
+import { listenOnGrantedHosts } from './granted-hosts.ts';
 import { createHandlers } from './handlers.ts';
 import { refusePrivateWindow, route } from './router.ts';
 import { notePage } from './traffic.ts';
@@ -44,7 +45,8 @@ function run(): void {
     for (const { identity } of services.all())
       if (identity?.tabs.includes(tabId)) identity.usedAt = Date.now();
   });
-  browser.webRequest.onResponseStarted.addListener(
+  listenOnGrantedHosts(
+    browser.webRequest.onResponseStarted,
     (answer) =>
       react(() => {
         const service = services.covering(answer.url);

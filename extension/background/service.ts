@@ -4,7 +4,7 @@ import type { ServiceInfo, Subscription } from '../agent/api.ts';
 import type { Settings } from '../views.ts';
 import { patternOf, scopeOf, type Scope } from './scope.ts';
 
-export interface Preferences extends Omit<Settings, 'mirrors'> {
+export interface Preferences extends Omit<Settings, 'mirrors' | 'proveNewEntriesOnly'> {
   /** The reader has been told what happens to their own cookies for the site. */
   readonly cookiesAccepted: boolean;
 }

@@ -18,6 +18,7 @@ const Change = z.partial(
       }),
     ]),
     mirrors: z.array(z.url({ protocol: /^https?$/, error: MIRRORS })).check(z.maxLength(8, MIRRORS)),
+    proveNewEntriesOnly: z.boolean(),
     socks: z.nullable(
       z.object({
         host: z.string().check(z.trim(), z.regex(/^([\w.-]{1,253}|\[[\da-f:]{2,39}\])$/i, HOST)),

@@ -21,17 +21,19 @@ export async function notePage(
   entrance: Entrance,
 ): Promise<void> {
   const { identity } = service;
-  if (!identity?.tabs.includes(answer.tabId)) return;
+  const admitted = identity?.tabs.includes(answer.tabId) === true;
+  // A tab that was not let in can still get this far while the browser is starting.
   if (asksForSession(answer)) {
     await inTurn(service, async () => {
       // Many tabs can meet the same refusal.
-      if (service.identity !== identity || !service.open) return;
+      if (!admitted || service.identity !== identity || !service.open) return;
       entrance.countRefusal(service);
       await identities.end(service);
     });
     await browser.tabs.update(answer.tabId, { url: holdAddress(answer.url) });
     return;
   }
+  if (identity === undefined || !admitted) return;
   entrance.forgetRefusals(service);
   identity.pages += 1;
   identity.usedAt = Date.now();

@@ -1,5 +1,6 @@
 /// <reference types="chrome" />
 /** Chromium has no containers, so an identity uses the profile itself and is erased from it. */
+import { listenOnGrantedHosts } from '../../background/granted-hosts.ts';
 import { Refusal } from '../../background/refusal.ts';
 import type { Service } from '../../background/service.ts';
 import type { Services } from '../../background/services.ts';
@@ -49,7 +50,8 @@ export function createChromiumAdapter(services: Services): Adapter {
     sharedCookies: ({ scope }) => hiddenCookies(scope),
 
     listen(loaded) {
-      chrome.webRequest.onSendHeaders.addListener(
+      listenOnGrantedHosts(
+        chrome.webRequest.onSendHeaders,
         ({ url }) => {
           loaded
             .then(() => services.covering(url))

@@ -79,7 +79,12 @@ export function createFirefoxAdapter(services: Services): Adapter {
         (answer) => {
           const service = services.covering(answer.url);
           if (service === undefined) return {};
-          const responseHeaders = changeHeaders(answer.responseHeaders, ANSWER_HEADERS);
+          // Back would bring a page to life again, with all that it remembers, after its identity has ended.
+          const changes = {
+            ...ANSWER_HEADERS,
+            ...(answer.type === 'main_frame' && { 'cache-control': 'no-store' }),
+          };
+          const responseHeaders = changeHeaders(answer.responseHeaders, changes);
           // The container already keeps third parties from linking, but their requests would miss the proxy.
           if (service.preferences.socks) {
             responseHeaders.push({ name: 'content-security-policy', value: confinement(service.scope) });
