@@ -78,7 +78,12 @@ async function send(dispatcher: Dispatcher, call: ChannelRequest): Promise<Chann
     if (size > maxBytes) throw new Error(`The answer is larger than ${maxBytes} bytes.`);
     chunks.push(chunk);
   }
-  return { status: answer.statusCode, body: Buffer.concat(chunks).toString() };
+  const fields = Object.entries(answer.headers).map(([name, value]) => [name, String(value)] as const);
+  return {
+    status: answer.statusCode,
+    headers: Object.fromEntries(fields),
+    body: Buffer.concat(chunks).toString(),
+  };
 }
 
 /** Channels for an agent in Node. */

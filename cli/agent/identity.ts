@@ -2,12 +2,13 @@
 import { randomUUID } from 'node:crypto';
 import type { Readable } from 'node:stream';
 import { request, type Dispatcher } from 'undici';
+import { answersFor } from '../../extension/agent/address.ts';
 import { Problem, type Session } from '../../extension/agent/index.ts';
 import { AUTH_SCHEME } from '../../protocol/http.ts';
 import { Failure } from '../failure.ts';
 import type { Client } from './client.ts';
 import { openPool } from './connections.ts';
-import { answersFor, type Route } from './routes.ts';
+import type { Route } from './routes.ts';
 
 const MAX_REDIRECTS = 10;
 

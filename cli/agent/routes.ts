@@ -1,4 +1,5 @@
 /** Which subscription serves an address. A session's secret is sent to its gateway, and nowhere else. */
+import { answersFor, within } from '../../extension/agent/address.ts';
 import type { Agent, Subscription } from '../../extension/agent/index.ts';
 import type { Gateway } from '../../protocol/descriptor.ts';
 import { Failure } from '../failure.ts';
@@ -14,16 +15,6 @@ export class NoRoute extends Failure {
   constructor(url: URL) {
     super(`No subscription here covers ${url.origin}, so nothing was sent to it. See anonpass service.`);
   }
-}
-
-function within(hostname: string, domain: string): boolean {
-  return hostname === domain || hostname.endsWith(`.${domain}`);
-}
-
-export function answersFor(gateway: Gateway, url: URL): boolean {
-  const own = new URL(gateway.origin);
-  const under = url.protocol === own.protocol && url.port === own.port && within(url.hostname, own.hostname);
-  return under || gateway.sites.some(({ origin }) => origin === url.origin);
 }
 
 function standsInFor({ sites }: Gateway, { hostname }: URL): boolean {

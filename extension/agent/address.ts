@@ -1,5 +1,5 @@
 /** Addresses as people type them. */
-import { Origin } from '../../protocol/descriptor.ts';
+import { Origin, type Gateway } from '../../protocol/descriptor.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { Problem } from './problem.ts';
 
@@ -33,4 +33,15 @@ export function serverOrigin(typed: string): string {
 export function mirrorUrl(typed: string): string {
   const url = parseAddress(typed);
   return url.origin + (url.pathname === '/' ? PATHS.descriptor : url.pathname) + url.search;
+}
+
+export function within(hostname: string, domain: string): boolean {
+  return hostname === domain || hostname.endsWith(`.${domain}`);
+}
+
+/** A gateway answers for its own host, every name under it, and the origins of its sites. */
+export function answersFor(gateway: Gateway, url: URL): boolean {
+  const own = new URL(gateway.origin);
+  const under = url.protocol === own.protocol && url.port === own.port && within(url.hostname, own.hostname);
+  return under || gateway.sites.some(({ origin }) => origin === url.origin);
 }

@@ -3,6 +3,7 @@ import { mirrorUrl, serverOrigin } from './address.ts';
 import type { Agent, AgentOptions, Subscription } from './api.ts';
 import { backup, handOver, restore } from './backup.ts';
 import type { Context } from './context.ts';
+import { createCredits } from './credits/credits.ts';
 import { describe, discover, keyFrom } from './descriptors.ts';
 import { grantAt } from './grants.ts';
 import { Network } from './network.ts';
@@ -31,6 +32,7 @@ export function createAgent(options: AgentOptions): Agent {
   const closing = new AbortController();
   const records = new Records(options.storage);
   const context: Context = {
+    storage: options.storage,
     records,
     network: new Network(options.channels),
     prover: new Prover(),
@@ -61,6 +63,7 @@ export function createAgent(options: AgentOptions): Agent {
   }
 
   return {
+    credits: createCredits(context),
     async inspect(address) {
       const server = serverOrigin(address);
       const { descriptor, keys } = await discover(context, server);

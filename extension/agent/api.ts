@@ -3,6 +3,7 @@
  * Times are unix milliseconds on the device's clock. Results are plain data. Calls reject with a `Problem`.
  */
 import type { Gateway } from '../../protocol/descriptor.ts';
+import type { Credits } from './credits/api.ts';
 import type { AgentStorage, Channels, Clock } from './platform.ts';
 import type { ProblemReport } from './problem.ts';
 
@@ -26,6 +27,8 @@ export interface ServiceInfo {
   readonly epochSeconds: number;
   /** The service can revoke a subscription, or ban a session, before the period ends. */
   readonly revocable: boolean;
+  /** The service has wallets, and may sell single articles. */
+  readonly credits: boolean;
   /** The seats of a whole subscription. */
   readonly seats: number;
 }
@@ -44,7 +47,7 @@ export interface Subscription extends ServiceInfo {
   /** How many of the seats are this device's, and how many of those a new session could take now. */
   readonly ownSeats: number;
   readonly freeSeats: number;
-  /** When the last credential held runs out. */
+  /** When the last credential held runs out. It is 0 for an account that only has a wallet. */
   readonly validUntil: number;
   /** The service refused a credential for the time after `validUntil`. */
   readonly ending: boolean;
@@ -95,11 +98,13 @@ export interface TransitCode {
 }
 
 export interface Agent {
+  readonly credits: Credits;
+
   /** Reads what a service says of itself, and stores nothing. `address` may be as a person typed it. */
   inspect(address: string): Promise<ServiceInfo>;
   /** Gets a credential. It is safe to repeat, and a wrong code changes nothing. */
   subscribe(address: string, code: string): Promise<Subscription>;
-  /** Ends the service's sessions and forgets its credentials. */
+  /** Ends the service's sessions and forgets its credentials. A wallet is kept, without its history. */
   unsubscribe(server: string): Promise<void>;
   /** These two use no network and no WebAssembly. */
   subscriptions(): Promise<Subscription[]>;

@@ -52,7 +52,7 @@ export async function backup(context: Context, passphrase: string): Promise<stri
   const entries: Entry[] = [];
   for (const server of await context.records.servers()) {
     const record = await context.records.find(server);
-    if (record) entries.push(await entryFor(context, server, record));
+    if (record && inUse(record).length > 0) entries.push(await entryFor(context, server, record));
   }
   if (entries.length === 0) throw new Problem('not_subscribed');
   return seal({ kind: 'backup', reach: reachOf(context, entries), entries } satisfies Contents, passphrase);
@@ -68,6 +68,7 @@ export async function handOver(
   checkPassphrase(passphrase);
   const given = await context.records.update(server, (record): ServiceRecord => {
     const held = inUse(record);
+    if (held.length === 0) throw new Problem('bad_seats');
     const key =
       keyFrom(
         held.map((holding) => holding.key),
@@ -113,7 +114,7 @@ function checkRoom(present: ServiceRecord | undefined, { server, record }: Entry
 function merge(record: ServiceRecord, incoming: ServiceRecord, { kind, reach }: Contents, now: number): void {
   const known = sameSubscription(record, incoming);
   // An old backup must not take back seats that have been handed over since.
-  if (known && kind === 'backup') return;
+  if (known && kind === 'backup' && record.seats?.length !== 0) return;
   const had = known ? ownSeats(record, 255) : [];
   const seats = Math.max(
     ...[...incoming.keys, ...inUse(incoming).map(({ key }) => key)].map((key) => key.seats),

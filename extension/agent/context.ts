@@ -1,10 +1,11 @@
 import type { Network } from './network.ts';
-import type { Clock } from './platform.ts';
+import type { AgentStorage, Clock } from './platform.ts';
 import type { Prover } from './prover.ts';
 import type { Records } from './records.ts';
 
 /** What the parts of one agent share. */
 export interface Context {
+  readonly storage: AgentStorage;
   readonly records: Records;
   readonly network: Network;
   readonly prover: Prover;

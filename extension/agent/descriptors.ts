@@ -67,7 +67,7 @@ function fingerprint(key: ServiceKey): string {
 
 export function describe(
   server: string,
-  { name, contact, gateways }: Descriptor,
+  { name, contact, gateways, credits }: Descriptor,
   key: ServiceKey,
 ): ServiceInfo {
   const { epochSeconds, seats } = key;
@@ -80,5 +80,6 @@ export function describe(
     epochSeconds,
     seats,
     revocable: isRevocable(key),
+    credits: credits !== undefined,
   };
 }

@@ -29,7 +29,11 @@ export async function sendWithFetch(request: ChannelRequest): Promise<ChannelAns
     redirect: 'manual',
     signal: AbortSignal.timeout(request.timeoutMs),
   });
-  return { status: response.status, body: await readText(response, request.maxBytes) };
+  return {
+    status: response.status,
+    headers: Object.fromEntries(response.headers),
+    body: await readText(response, request.maxBytes),
+  };
 }
 
 /** These all share connections, so they suit only an agent that never logs in over the network: a transit pass. */

@@ -28,19 +28,24 @@ const PROBLEM_FOR = new Map<string, ProblemCode>([
   ['already_logged_in', 'seat_taken'],
   ['bad_ticket', 'gateway_refused'],
   ['too_early', 'gateway_refused'],
+  ['already_spent', 'wallet_copied'],
   ['rate_limited', 'busy'],
   ['unavailable', 'busy'],
 ]);
+
+/** A server's words. Control characters could rewrite a terminal, or reverse the text around them. */
+export function plainText(words: string): string {
+  return words.slice(0, 300).replace(/\p{C}/gu, ' ');
+}
 
 /** An error of the protocol, which keeps its name on the wire. */
 export class Refused extends Problem {
   readonly error: string;
 
   constructor({ error, message }: z.infer<typeof ErrorAnswer>, source: string) {
-    // Control characters could rewrite a terminal, or reverse the text around them.
     super(PROBLEM_FOR.get(error) ?? 'refused', {
       source,
-      detail: message.slice(0, 300).replace(/\p{C}/gu, ' '),
+      detail: plainText(message),
     });
     this.error = error;
   }
@@ -78,6 +83,11 @@ export class Line {
   }
 
   async call<T>(schema: z.ZodMiniType<T>, call: Call): Promise<T> {
+    return readAnswer(schema, await this.send(call), new URL(call.url).origin);
+  }
+
+  /** Resolves with any answer at all. */
+  send(call: Call): Promise<ChannelAnswer> {
     const source = new URL(call.url).origin;
     const request: ChannelRequest = {
       method: call.method ?? (call.body ? 'POST' : 'GET'),
@@ -90,10 +100,9 @@ export class Line {
       timeoutMs: call.timeoutMs ?? TIMEOUT_MS,
       maxBytes: call.maxBytes ?? MAX_ANSWER_BYTES,
     };
-    const answer = await this.#network.send(this.#purpose, request).catch((cause: unknown) => {
+    return this.#network.send(this.#purpose, request).catch((cause: unknown) => {
       throw new Problem('unreachable', { source }, { cause });
     });
-    return readAnswer(schema, answer, source);
   }
 
   /** A later call opens a new channel. */

@@ -25,16 +25,22 @@ function blankSession(slot: string): StoredSession {
   return { slot, id, secret, gateways: [], startedAt: 0, markedUntil: 0, admittedUntil: 0, offset: 0 };
 }
 
+/** Most of a login's work is done before the time is asked, so that little of the epoch passes after it. */
+async function warmUp(context: Context, server: string): Promise<void> {
+  const grant = await grantAt(context, server, context.clock.now()).catch(() => undefined);
+  if (grant) await context.prover.precompute(grant.credential);
+}
+
 /** Every login starts with the same two questions, so that a reader's first looks like any other. */
 async function lookAround(
   { context, server, gateway }: Opening,
   session: LiveSession,
 ): Promise<ServiceRecord> {
-  const descriptor = await trust(
-    context,
-    server,
-    await fetchDescriptor(session.line, server + PATHS.descriptor),
-  );
+  const [fetched] = await Promise.all([
+    fetchDescriptor(session.line, server + PATHS.descriptor),
+    warmUp(context, server),
+  ]);
+  const descriptor = await trust(context, server, fetched);
   const listed = descriptor.gateways.map(({ origin }) => origin);
   if (gateway !== undefined && !listed.includes(gateway)) {
     throw new Problem('gateway_refused', {

@@ -12,7 +12,7 @@ export interface AgentStorage {
 }
 
 export interface ChannelRequest {
-  readonly method: 'GET' | 'POST' | 'DELETE';
+  readonly method: 'GET' | 'HEAD' | 'POST' | 'DELETE';
   readonly url: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly body?: string | undefined;
@@ -23,6 +23,8 @@ export interface ChannelRequest {
 
 export interface ChannelAnswer {
   readonly status: number;
+  /** By their names in lower case. Only buying an article needs them. */
+  readonly headers?: Readonly<Record<string, string>>;
   readonly body: string;
 }
 

@@ -32,6 +32,19 @@ const MESSAGES = {
   wrong_passphrase: 'The passphrase is wrong, or the file was changed.',
   bad_backup: 'This is not an Anon-Pass backup, or it is damaged.',
   bad_storage: 'The saved state cannot be read. It is damaged, or was written by a newer version.',
+  no_credits: 'This service has no credits.',
+  not_for_sale: 'That page is not sold for credits.',
+  price_above_limit: 'The article costs more than may be paid without asking.',
+  not_enough_credits: 'There are not enough credits in the wallet. Top it up with a voucher.',
+  bad_voucher: 'That is not a voucher of this service, or it has been used.',
+  bad_offer: 'The wallet cannot accept these terms.',
+  declined: 'The payment was declined.',
+  payment_open:
+    'A payment at a terminal is not finished. The wallet can be used again once that terminal answers.',
+  wallet_elsewhere: 'The wallet is on another device. Move it from there.',
+  wallet_exists: 'This device has a wallet for that service already. Spend it or move it out first.',
+  wallet_copied: 'This copy of the wallet is out of date: another has been used since.',
+  wallet_expired: 'The wallet was unused for so long that the service no longer takes its key.',
   cancelled: 'The session was ended before it began.',
 } as const;
 
@@ -46,6 +59,8 @@ export interface ProblemReport {
   readonly retryAt?: number;
   /** For `clock_skew`: the service's time minus the device's. */
   readonly skewMs?: number;
+  /** For `price_above_limit` and `not_enough_credits`. */
+  readonly price?: number;
   /** The address at fault, when it may be a gateway or a mirror. */
   readonly source?: string;
   /** The other side's own words. Show them as text only. */

@@ -108,7 +108,7 @@ const RECORD = 'service:';
 const DESCRIPTOR = 'descriptor:';
 const LIST = 'list:';
 
-function parse<T>(schema: z.ZodMiniType<T>, text: string): T {
+export function parseStored<T>(schema: z.ZodMiniType<T>, text: string): T {
   try {
     return z.parse(schema, JSON.parse(text));
   } catch {
@@ -135,7 +135,7 @@ export class Records {
   /** The record of a service that is subscribed to. */
   async find(server: string): Promise<ServiceRecord | undefined> {
     const text = await this.#storage.get(RECORD + server);
-    const record = text === undefined ? undefined : parse(ServiceRecord, text);
+    const record = text === undefined ? undefined : parseStored(ServiceRecord, text);
     return record?.code === undefined ? undefined : record;
   }
 
@@ -151,7 +151,7 @@ export class Records {
   ): Promise<T> {
     let result!: T;
     await this.#storage.update(RECORD + server, (text) => {
-      const record = text === undefined ? create() : parse(ServiceRecord, text);
+      const record = text === undefined ? create() : parseStored(ServiceRecord, text);
       result = edit(record);
       return JSON.stringify(record);
     });
@@ -159,7 +159,7 @@ export class Records {
   }
 
   async descriptor(server: string): Promise<Descriptor> {
-    return parse(Descriptor, (await this.#storage.get(DESCRIPTOR + server)) ?? notSubscribed());
+    return parseStored(Descriptor, (await this.#storage.get(DESCRIPTOR + server)) ?? notSubscribed());
   }
 
   async saveDescriptor(server: string, descriptor: Descriptor): Promise<void> {

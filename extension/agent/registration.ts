@@ -10,11 +10,12 @@ import { fromBase64url, toBase64url } from '../../protocol/base64url.ts';
 import { PATHS, RegisterAnswer } from '../../protocol/http.ts';
 import { digest, randomBytes, utf8 } from './bytes.ts';
 import type { Context } from './context.ts';
+import { openWallet } from './credits/online.ts';
 import { discover, keyFrom } from './descriptors.ts';
 import { onThrowaway, Refused } from './line.ts';
 import { Problem } from './problem.ts';
 import type { Holding, ServiceKey, ServiceRecord } from './records.ts';
-import { persist } from './retry.ts';
+import { isProblem, persist } from './retry.ts';
 import { rest } from './seats.ts';
 
 const MAX_CODE_LENGTH = 200;
@@ -99,7 +100,13 @@ export async function subscribe(context: Context, server: string, typedCode: str
   const key = keyFrom(keys, descriptor.now);
   if (!key) throw new Problem('no_key');
   const seed = await records.update(server, (record) => record.seed, newRecord);
-  const holding = await register(context, server, seed, code, key);
+  const holding = await register(context, server, seed, code, key).catch(async (error: unknown) => {
+    // An account that has run out can still buy single articles, but does not replace a subscription.
+    if (!descriptor.credits || !isProblem(error, 'subscription_ended') || (await records.find(server)))
+      throw error;
+    await openWallet(context, server, descriptor, code);
+    return undefined;
+  });
 
   await records.saveDescriptor(server, descriptor);
   await records.update(server, (record) => {
@@ -108,7 +115,7 @@ export async function subscribe(context: Context, server: string, typedCode: str
       if (!sameCode || !keys.some(({ id }) => id === held.key.id)) held.retired = true;
     }
     if (!sameCode) delete record.seats;
-    keep(record, holding);
+    if (holding) keep(record, holding);
     Object.assign(record, {
       code,
       keys,
@@ -118,6 +125,9 @@ export async function subscribe(context: Context, server: string, typedCode: str
     });
   });
   context.changed(server);
+  // If this fails, upkeep or the wallet's first use tries again.
+  if (holding && descriptor.credits)
+    await openWallet(context, server, descriptor, code).catch(() => undefined);
 }
 
 /** Gets the credential for another period of a subscription. */

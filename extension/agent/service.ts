@@ -1,6 +1,7 @@
 /** What is running for one service: its slots, and its upkeep. */
 import type { ConnectOptions, Session } from './api.ts';
 import type { Context } from './context.ts';
+import { forgetPurchases, maintainWallet } from './credits/upkeep.ts';
 import { Problem } from './problem.ts';
 import { keepCleared } from './revocation/keeping.ts';
 import { Slot } from './slot.ts';
@@ -47,6 +48,8 @@ export class Service {
       .catch(() => undefined)
       .then(() => keepCleared(this.#context, this.#server))
       .catch(() => undefined)
+      .then(() => maintainWallet(this.#context, this.#server))
+      .catch(() => undefined)
       .finally(() => (this.#maintaining = undefined)));
   }
 
@@ -57,6 +60,7 @@ export class Service {
     const names = new Set([...this.slots.keys(), ...stored.map(({ slot }) => slot)]);
     await Promise.allSettled([...names].map((name) => this.disconnect(name)));
     await records.remove(this.#server);
+    await forgetPurchases(this.#context, this.#server);
     changed(this.#server);
   }
 

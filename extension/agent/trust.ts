@@ -96,6 +96,7 @@ export async function trust(context: Context, server: string, fetched: Descripto
     ? fetched
     : await agreedDescriptor(context, server, fetched, mirrors);
   const { keys } = await checkKeys(context, agreed, before.keys);
+  if (keys.length === 0) throw new Problem('no_key');
   checkHoldings(before, keys);
   const heads = headsOf(agreed, keys);
   const checked = { digest: digestOf(agreed, mirrors), at: clock.now() };

@@ -34,7 +34,7 @@ export function viewOf(
   const held = inUse(record)
     .map(({ key }) => key)
     .sort((a, b) => periodEndMs(a) - periodEndMs(b));
-  const key = keyFrom(held, now) ?? held.at(-1)!;
+  const key = keyFrom(held, now) ?? held.at(-1) ?? keyFrom(record.keys, now) ?? record.keys.at(-1)!;
   const holding = holdingAt(record, now);
   const own = ownSeats(record, key.seats);
   return {
@@ -42,7 +42,7 @@ export function viewOf(
     settings: record.settings,
     ownSeats: own.length,
     freeSeats: (holding ? freeSeats(record, holding, epochAt(now, key.epochSeconds)) : own).length,
-    validUntil: periodEndMs(held.at(-1)!),
+    validUntil: Math.max(0, ...held.map(periodEndMs)),
     ending: record.renewal?.refused ?? false,
     checkedAt: record.checked?.at,
     sessions: sessionsOf(record, slots, deviceNow),

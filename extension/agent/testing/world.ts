@@ -63,7 +63,11 @@ export class World {
     const app = this.#apps.get(new URL(url).origin);
     if (!app) throw new Error('There is no such host.');
     const answer = await app.inject({ url, method, headers, body });
-    return { status: answer.statusCode, body: answer.body };
+    return {
+      status: answer.statusCode,
+      headers: answer.headers as Record<string, string>,
+      body: answer.body,
+    };
   }
 
   device(options: DeviceOptions = {}): Device {

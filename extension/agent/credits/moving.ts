@@ -1,0 +1,66 @@
+/** A wallet lives on one device. It is in no backup, and leaves by a file that the old device can no longer spend from. */
+import * as z from 'zod/mini';
+import { fromBase64url } from '../../../protocol/base64url.ts';
+import { Descriptor, Origin } from '../../../protocol/descriptor.ts';
+import { digest } from '../bytes.ts';
+import type { Context } from '../context.ts';
+import { Problem } from '../problem.ts';
+import { ServiceRecord } from '../records.ts';
+import { newRecord } from '../registration.ts';
+import { checkPassphrase, seal, unseal } from '../sealed-file.ts';
+import { settle } from './online.ts';
+import { History, readWallet, Ready, updateWallet } from './record.ts';
+
+const Contents = z.object({
+  kind: z.literal('wallet'),
+  server: Origin,
+  descriptor: Descriptor,
+  /** For a device that does not know the service. It brings no seat. */
+  service: ServiceRecord,
+  state: Ready,
+  balance: z.int(),
+  history: History,
+});
+type Contents = z.infer<typeof Contents>;
+
+async function giveUp(context: Context, server: string): Promise<Ready> {
+  for (;;) {
+    const moved = await updateWallet(context, server, (record) => {
+      if (record.state?.is === 'ready') record.state = { is: 'elsewhere', moved: record.state };
+      return record.state?.is === 'elsewhere' ? record.state.moved : undefined;
+    });
+    if (moved) return moved;
+    await settle(context, server);
+  }
+}
+
+export async function moveOut(context: Context, server: string, passphrase: string): Promise<string> {
+  checkPassphrase(passphrase);
+  const { seed, code, settings, keys, maxEpochs } = await context.records.read(server);
+  const service = { ...newRecord(), seed, code, settings, keys, maxEpochs, seats: [] };
+  const descriptor = await context.records.descriptor(server);
+  const state = await giveUp(context, server);
+  const { balance, history } = await readWallet(context, server);
+  return seal(
+    { kind: 'wallet', server, descriptor, service, state, balance, history } satisfies Contents,
+    passphrase,
+  );
+}
+
+export async function moveIn(context: Context, file: string, passphrase: string): Promise<string> {
+  const { records } = context;
+  const { server, descriptor, service, state, balance, history } = await unseal(Contents, file, passphrase);
+  if (!(await records.find(server))) {
+    await records.saveDescriptor(server, descriptor);
+    await records.update(server, (record) => Object.assign(record, service), newRecord);
+  }
+  const name = digest(fromBase64url(state.wallet));
+  await updateWallet(context, server, (record) => {
+    if (record.received.includes(name))
+      throw new Problem('wallet_copied', { detail: 'This file was taken in before.' });
+    if (record.state?.is === 'asking' || (record.state?.is === 'ready' && record.balance > 0))
+      throw new Problem('wallet_exists');
+    Object.assign(record, { state, balance, history, received: [...record.received, name] });
+  });
+  return server;
+}
