@@ -6,12 +6,14 @@ import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { EXIT, Failure } from '../failure.ts';
 import { explain, withClient, type ClientFlags } from './client.ts';
+import { openPool } from './connections.ts';
 import { Identities, type IdentityMode } from './identities.ts';
-import type { Answer, Identity } from './identity.ts';
 import { withProgress } from './progress.ts';
-import { findRoute, parseUrl, type Route } from './routes.ts';
+import { requestWith, type Answer } from './request.ts';
+import { findRoute, parseUrl } from './routes.ts';
+import { purchaseFor, type PayFlags } from './wallet.ts';
 
-export interface FetchFlags extends ClientFlags {
+export interface FetchFlags extends ClientFlags, PayFlags {
   readonly output?: string;
   readonly identity: IdentityMode;
 }
@@ -35,22 +37,20 @@ function copy({ body, headers }: Answer, file: Writable | undefined): Promise<vo
 }
 
 async function download(
-  identity: Identity,
-  route: Route,
+  answer: Answer,
   file: Writable | undefined,
-  signal: AbortSignal,
+  trouble?: () => Promise<string | undefined>,
 ): Promise<void> {
-  const answer = await identity.request(route, { signal });
   const status = answer.statusCode;
   if (status >= 300) {
     await answer.body.dump();
-    throw new Failure(`${route.url.origin} answered ${status} ${STATUS_CODES[status] ?? ''}.`);
+    throw new Failure(`The site answered ${status} ${STATUS_CODES[status] ?? ''}.`);
   }
   try {
     await copy(answer, file);
   } catch (error) {
     if (error instanceof Failure) throw error;
-    throw new Failure(`The download is incomplete: ${(await identity.trouble()) ?? explain(error)}`);
+    throw new Failure(`The download is incomplete: ${(await trouble?.()) ?? explain(error)}`);
   }
 }
 
@@ -85,7 +85,17 @@ export async function fetchAll(addresses: string[], flags: FetchFlags): Promise<
     const fetchInto = async (file?: Writable): Promise<void> => {
       for (const url of urls) {
         const route = await findRoute(client.agent, url);
-        await identities.use(route, (identity) => download(identity, route, file, signal));
+        const purchase = await purchaseFor(client, route, flags);
+        if (purchase) {
+          const pool = openPool(client.socks);
+          await requestWith(pool, purchase.secret, route, { signal })
+            .then((answer) => download(answer, file))
+            .finally(() => pool.destroy());
+        } else {
+          await identities.use(route, async (identity) =>
+            download(await identity.request(route, { signal }), file, () => identity.trouble()),
+          );
+        }
       }
     };
     try {

@@ -20,7 +20,9 @@ function describe(subscription: Subscription): string {
   return [
     `${name} (${server})`,
     `  Key      ${fingerprint}`,
-    `  Valid    until ${until} UTC${ending ? ', and not renewed' : ''}`,
+    validUntil === 0
+      ? '  Valid    for credits only'
+      : `  Valid    until ${until} UTC${ending ? ', and not renewed' : ''}`,
     `  Seats    ${freeSeats} of ${ownSeats} free`,
     ...settings.mirrors.map((mirror) => `  Mirror   ${mirror}`),
     ...sites.slice(0, MAX_SITES_SHOWN).map((site) => `  Site     ${site.origin}  ${site.name}`),

@@ -34,6 +34,7 @@ async function readPassphrase(isNew: boolean): Promise<string> {
 async function writeSealed(
   path: string,
   make: (agent: Agent, passphrase: string) => Promise<string>,
+  flags: ClientFlags = {},
 ): Promise<void> {
   const passphrase = await readPassphrase(true);
   const file = await open(path, 'wx', 0o600).catch((error: NodeJS.ErrnoException) => {
@@ -43,7 +44,7 @@ async function writeSealed(
     );
   });
   try {
-    await withClient({}, async ({ agent }) => file.writeFile(await make(agent, passphrase)));
+    await withClient(flags, async ({ agent }) => file.writeFile(await make(agent, passphrase)));
     await file.sync();
     console.log(`Wrote ${path}.`);
   } catch (error) {
@@ -69,5 +70,22 @@ export async function restore(path: string, flags: ClientFlags): Promise<void> {
     for (const { name, server, ownSeats } of await agent.restore(file, passphrase)) {
       console.log(printable(`Restored ${name} (${server}). Seats on this device: ${ownSeats}.`));
     }
+  });
+}
+
+export function moveWallet(address: string, path: string, flags: ClientFlags): Promise<void> {
+  return writeSealed(
+    path,
+    (agent, passphrase) => agent.credits.moveOut(serverOrigin(address), passphrase),
+    flags,
+  );
+}
+
+export async function takeWallet(path: string): Promise<void> {
+  const file = readTextFile(path);
+  const passphrase = await readPassphrase(false);
+  await withClient({}, async ({ agent }) => {
+    const server = await agent.credits.moveIn(file, passphrase);
+    console.log(`The wallet for ${server} is now on this device. Delete ${path}: it must not be used again.`);
   });
 }

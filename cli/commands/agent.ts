@@ -85,6 +85,36 @@ function addDeviceCommands(program: Command): void {
     .argument('<file>')
     .addOption(socksOption())
     .action(async (file: string, flags: ClientFlags) => (await transfer()).restore(file, flags));
+  subscriberCommand(
+    device,
+    'move-wallet',
+    'give up a wallet of credits, and write it to a file for one other device',
+  )
+    .argument('<server>', SERVER)
+    .argument('<file>')
+    .addOption(socksOption())
+    .action(async (server: string, file: string, flags: ClientFlags) =>
+      (await transfer()).moveWallet(server, file, flags),
+    );
+  subscriberCommand(device, 'take-wallet', 'take in a wallet that was moved')
+    .argument('<file>')
+    .action(async (file: string) => (await transfer()).takeWallet(file));
+}
+
+function addWalletCommands(program: Command): void {
+  const wallet = (): Promise<typeof import('../agent/wallet.ts')> => import('../agent/wallet.ts');
+  subscriberCommand(program, 'balance', "print the number of credits in this device's wallet")
+    .argument('<server>', SERVER)
+    .addOption(socksOption())
+    .option('--json', 'print the history and the purchases too')
+    .action(async (server: string, flags: ServiceFlags) => (await wallet()).showBalance(server, flags));
+  subscriberCommand(program, 'top-up', "add a voucher's credits to the wallet")
+    .argument('<server>', SERVER)
+    .argument('<voucher>')
+    .addOption(socksOption())
+    .action(async (server: string, voucher: string, flags: ClientFlags) =>
+      (await wallet()).topUp(server, voucher, flags),
+    );
 }
 
 export function addCommands(program: Command): void {
@@ -92,6 +122,8 @@ export function addCommands(program: Command): void {
   subscriberCommand(program, 'fetch', 'print a page, or save a file, anonymously')
     .argument('<url...>', 'addresses on a subscribed site, fetched one after another')
     .option('-o, --output <file>', 'save to this file, with progress')
+    .option('--pay', 'buy pages that are sold for credits')
+    .option('--max-price <n>', 'with --pay, the most to pay for one page', wholeNumber(0, 2 ** 30))
     .addOption(identityOption())
     .addOption(socksOption())
     .action(async (urls: string[], flags: FetchFlags) =>
@@ -107,5 +139,6 @@ export function addCommands(program: Command): void {
     .addOption(socksOption())
     .option('--json', 'print one line of JSON when ready')
     .action(async (flags: ProxyFlags) => (await import('../agent/proxy.ts')).runProxy(flags));
+  addWalletCommands(program);
   addDeviceCommands(program);
 }
