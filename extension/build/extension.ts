@@ -33,6 +33,7 @@ export function extensionConfig(browser: Browser): UserConfig {
     build: {
       outDir: inCheckout(`dist/extension/${browser}`),
       emptyOutDir: true,
+      license: { fileName: 'third-party-licenses.txt' },
       target: 'es2023',
       // The preload helper touches the DOM, which a service worker lacks.
       modulePreload: false,

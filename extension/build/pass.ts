@@ -37,6 +37,7 @@ export function passConfig(): UserConfig {
     build: {
       outDir: inCheckout('dist/pass'),
       emptyOutDir: true,
+      license: { fileName: 'third-party-licenses.txt' },
       modulePreload: false,
       assetsInlineLimit: 0,
       chunkSizeWarningLimit: 2000,

@@ -60,8 +60,11 @@ function remedies({ code }: Problem, service: ServiceView | undefined, enter: En
     case 'clock_skew':
       return [retry('primary'), button(t('acceptClock'), 'plain', () => enter('clock'))];
     case 'ordinary_cookies':
-      return [button(t('acceptCookies'), 'primary', () => enter('cookies'))];
+      return [
+        button(t('acceptCookies'), service?.sharedCookies ? 'danger' : 'primary', () => enter('cookies')),
+      ];
     case 'not_subscribed':
+    case 'revoked':
     case 'subscription_ended':
       return [options('primary', t('enterCode'), service?.server), retry('plain')];
     case 'descriptor_mismatch':
@@ -77,13 +80,15 @@ function remedies({ code }: Problem, service: ServiceView | undefined, enter: En
 
 export function problemScreen(problem: Problem, service: ServiceView | undefined, enter: Enter): Screen {
   const explanation = explain(problem);
+  const sharing =
+    problem.code === 'ordinary_cookies' && service && sharedCookiesNotice(service, () => enter());
   const isGrave = ['descriptor_mismatch', 'revoked', 'banned'].includes(problem.code);
   return {
     figure: h('div', { class: `sign ${isGrave ? 'bad' : 'warn'}`, 'aria-hidden': 'true' }),
     title: explanation.title,
     text: [
-      h('p', {}, explanation.advice),
-      problem.code === 'ordinary_cookies' && service && sharedCookiesNotice(service, () => enter()),
+      h('p', {}, sharing ? t('ordinaryCookiesLost') : explanation.advice),
+      sharing,
       detailOf(explanation),
       !!service?.contact && h('p', { class: 'hint' }, t('holdContact', service.contact)),
     ],

@@ -11,7 +11,10 @@ import {
 } from '../shared/service.ts';
 import { hostOf, t } from '../shared/text.ts';
 import { devicePanel, removalPanel } from './devices.ts';
-import { identityPanel, mirrorPanel, proxyPanel } from './settings.ts';
+import { panel, type Panel } from './panel.ts';
+import { identityPanel, listCheckPanel, mirrorPanel, proxyPanel } from './settings.ts';
+
+const FEW_SITES = 6;
 
 export interface ServiceCard {
   readonly element: HTMLElement;
@@ -23,6 +26,26 @@ function siteLink({ name, origin }: SiteView): HTMLElement {
   return h('li', {}, h('a', { href: origin, target: '_blank' }, name || hostOf(origin)));
 }
 
+function siteList(sites: readonly SiteView[]): HTMLElement {
+  return h('ul', { class: 'sites' }, ...sites.map(siteLink));
+}
+
+/** A library may have hundreds of sites, which fold away. */
+function sitesPanel(): Panel {
+  const list = h('div');
+  const folded = panel({
+    title: t('factSites'),
+    content: [list],
+    read: ({ sites }) => sites,
+    fill(sites) {
+      folded.element.hidden = sites.length <= FEW_SITES;
+      show(list, !folded.element.hidden && siteList(sites));
+      return String(sites.length);
+    },
+  });
+  return folded;
+}
+
 function fact(name: string, value: Child): Child[] {
   return value ? [h('dt', {}, name), h('dd', {}, value)] : [];
 }
@@ -30,7 +53,7 @@ function fact(name: string, value: Child): Child[] {
 function facts(service: ServiceView, now: number): Child[] {
   const { sites, fingerprint, contact } = service;
   return [
-    ...fact(t('factSites'), sites.length > 0 && h('ul', { class: 'sites' }, ...sites.map(siteLink))),
+    ...fact(t('factSites'), sites.length > 0 && sites.length <= FEW_SITES && siteList(sites)),
     ...fact(t('factSubscription'), subscriptionEnd(service, now)),
     ...fact(t('factFingerprint'), h('code', {}, fingerprint)),
     ...fact(t('factContact'), contact),
@@ -47,9 +70,11 @@ export function serviceCard(
   const badge = h('div', { role: 'status' });
   const [permission, summary, list] = [h('div'), h('div'), h('dl')];
   const panels = [
+    sitesPanel(),
     identityPanel(server),
     mirrorPanel(server),
     proxyPanel(server, browser),
+    listCheckPanel(server),
     devicePanel(server),
     removalPanel(server, refresh),
   ];

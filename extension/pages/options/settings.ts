@@ -1,14 +1,14 @@
-/** The settings of one subscription: when identity changes, mirrors, and a proxy. */
+/** The settings of one subscription: when identity changes, mirrors, a proxy, and revocation checks. */
 import { hostPattern } from '../../addresses.ts';
 import { mirrorUrl } from '../../agent/address.ts';
 import type { IdentityPolicy, Overview, Settings } from '../../views.ts';
 import { actionForm } from '../shared/actions.ts';
-import { field, h, uniqueId, VERBATIM, type Child } from '../shared/dom.ts';
+import { choice, field, h, VERBATIM, type Child } from '../shared/dom.ts';
 import { ask, Refusal, requireHosts } from '../shared/problems.ts';
 import { identityRule } from '../shared/service.ts';
 import { counted, t } from '../shared/text.ts';
 import { panel, type Panel } from './panel.ts';
-import { proxyText, readProxy, splitAddresses } from './typed.ts';
+import { readProxy, splitAddresses } from './typed.ts';
 
 const DEFAULT_IDLE_MINUTES = 10;
 
@@ -18,20 +18,6 @@ function settingsForm(server: string, fields: Child[], read: () => Promise<Parti
     return t('saved');
   }
   return actionForm({ label: t('save'), fields, action: save });
-}
-
-function choice(radio: HTMLInputElement, change: IdentityPolicy['change'], extra?: Child): HTMLElement {
-  radio.id = uniqueId();
-  const hint = h('p', { class: 'hint', id: uniqueId() }, t(`policyHint_${change}`));
-  radio.setAttribute('aria-describedby', hint.id);
-  return h(
-    'div',
-    { class: 'choice' },
-    radio,
-    h('label', { for: radio.id }, t(`policy_${change}`)),
-    hint,
-    extra,
-  );
 }
 
 export function identityPanel(server: string): Panel {
@@ -48,9 +34,9 @@ export function identityPanel(server: string): Panel {
   const choices = h(
     'fieldset',
     { class: 'stack', 'aria-label': t('identityTitle') },
-    choice(radios.manual, 'manual'),
-    choice(radios.idle, 'idle', minutesField),
-    choice(radios.page, 'page'),
+    choice(radios.manual, t('policy_manual'), t('policyHint_manual')),
+    choice(radios.idle, t('policy_idle'), t('policyHint_idle'), minutesField),
+    choice(radios.page, t('policy_page'), t('policyHint_page')),
   );
   const showMinutes = (): void => {
     minutesField.hidden = minutes.disabled = !radios.idle.checked;
@@ -111,8 +97,26 @@ export function proxyPanel(server: string, browser: Overview['browser']): Panel 
     content: [h('p', {}, t('proxyIntro'), ' ', t(`proxyIn_${browser}`)), form],
     read: ({ settings }) => settings.socks,
     fill(socks) {
-      address.value = socks === null ? '' : proxyText(socks);
+      address.value = socks === null ? '' : `${socks.host}:${socks.port}`;
       return address.value || t('proxyNone');
     },
   });
+}
+
+/** Only for a service that can revoke subscriptions. */
+export function listCheckPanel(server: string): Panel {
+  const box = h('input', { type: 'checkbox' });
+  const fields = [choice(box, t('listFaster'), t('listFasterHint'))];
+  const form = settingsForm(server, fields, async () => ({ proveNewEntriesOnly: box.checked }));
+  const folded = panel({
+    title: t('listTitle'),
+    content: [h('p', {}, t('listIntro')), form],
+    read: ({ revocable, settings }) => ({ revocable, isFaster: settings.proveNewEntriesOnly }),
+    fill({ revocable, isFaster }) {
+      folded.element.hidden = !revocable;
+      box.checked = isFaster;
+      return t(isFaster ? 'listNewOnly' : 'listWhole');
+    },
+  });
+  return folded;
 }

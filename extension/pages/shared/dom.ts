@@ -51,5 +51,13 @@ export function field(label: string, control: HTMLElement, hint?: string): HTMLE
   return h('div', { class: 'field' }, h('label', { for: control.id }, label), control, help);
 }
 
+/** A radio button or a checkbox, with what choosing it means. */
+export function choice(input: HTMLInputElement, label: string, hint: string, extra?: Child): HTMLElement {
+  input.id ||= uniqueId();
+  const help = h('p', { class: 'hint', id: `${input.id}-hint` }, hint);
+  input.setAttribute('aria-describedby', help.id);
+  return h('div', { class: 'choice' }, input, h('label', { for: input.id }, label), help, extra);
+}
+
 /** For addresses and codes, which spelling services and form history should never see. */
 export const VERBATIM: Attributes = { autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' };

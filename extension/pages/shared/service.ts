@@ -28,6 +28,7 @@ export function sessionSummary(session: SessionView, now: number): HTMLElement {
 }
 
 export function subscriptionEnd({ endsAt }: ServiceView, now: number): string {
+  if (endsAt === 0) return t('noPass');
   return t(endsAt > now ? 'paidUntil' : 'endedAt', moment(endsAt, now));
 }
 

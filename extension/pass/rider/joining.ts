@@ -5,7 +5,8 @@ import { busyForm, type ActionForm } from '../../pages/shared/form.ts';
 import { readInvitation } from '../../pages/shared/invitation.ts';
 import { failureNotice } from './problems.ts';
 
-type Changed = () => Promise<void>;
+/** `isNamed` if the change showed the subscription code to the server. */
+type Changed = (isNamed: boolean) => Promise<void>;
 
 function form(options: ActionForm): HTMLElement {
   return busyForm(options, failureNotice);
@@ -23,7 +24,7 @@ function codeForm(agent: Agent, linkedCode: string | undefined, changed: Changed
     fields: [field('Subscription code', code, 'Capitals, spaces and dashes do not matter.')],
     async action() {
       await agent.subscribe(location.origin, readInvitation(code.value).code ?? code.value);
-      await changed();
+      await changed(true);
     },
   });
 }
@@ -40,7 +41,7 @@ function fileForm(agent: Agent, changed: Changed): HTMLElement {
       const others = restored.filter(({ server }) => server !== location.origin);
       for (const { server } of others) await agent.unsubscribe(server);
       if (others.length === restored.length) throw new Error('That file holds no pass of this service.');
-      await changed();
+      await changed(false);
     },
   });
 }
@@ -61,7 +62,7 @@ export function joiningScreen(agent: Agent, linkedCode: string | undefined, chan
 }
 
 export function removal(agent: Agent, changed: Changed): HTMLElement {
-  const action = (): Promise<void> => agent.unsubscribe(location.origin).then(changed);
+  const action = (): Promise<void> => agent.unsubscribe(location.origin).then(() => changed(false));
   return folded(
     'Remove from this phone',
     h('p', {}, 'The pass exists only here. Your code will not give another until the next period.'),

@@ -19,13 +19,13 @@ const [readiness, validity, news] = [
 ];
 let screen = new AbortController();
 
-function describe({ validUntil, ending }: Subscription, isFresh: boolean): void {
+function describe({ validUntil, ending }: Subscription, isNamed: boolean): void {
   const end = new Date(validUntil).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
-  show(validity, validUntil > Date.now() ? `Valid until ${end}` : `Ran out on ${end}`);
+  show(validity, validUntil > Date.now() ? `Valid until ${end}` : 'Not valid at present');
   show(
     news,
     ending && h('p', { class: 'notice warn' }, 'Renew your subscription to travel after that date.'),
-    isFresh && h('p', { class: 'hint' }, JUST_NAMED),
+    isNamed && h('p', { class: 'hint' }, JUST_NAMED),
   );
 }
 
@@ -39,19 +39,19 @@ function passScreen(service: Subscription): HTMLElement[] {
   ];
 }
 
-async function open(isFresh: boolean, linkedCode?: string): Promise<void> {
+async function open(isNamed: boolean, linkedCode?: string): Promise<void> {
   const service = await agent.subscription(location.origin);
   screen.abort();
   screen = new AbortController();
-  if (service) describe(service, isFresh);
+  if (service) describe(service, isNamed);
   main.replaceChildren(...(service ? passScreen(service) : joiningScreen(agent, linkedCode, afterChange)));
 }
 
-async function afterChange(): Promise<void> {
+async function afterChange(isNamed: boolean): Promise<void> {
   // Asks the browser not to clear the pass when space is short.
   void navigator.storage.persist();
   await agent.maintain();
-  await open(true);
+  await open(isNamed);
   main.querySelector('h1')?.focus();
 }
 
