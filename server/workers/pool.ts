@@ -6,7 +6,7 @@ import { AnonPassError } from '../../protocol/errors.ts';
 import type { Outcome, Task } from './thread.ts';
 import { JobQueue, type Priority } from './queue.ts';
 
-const MAX_WAIT_MS = 3000;
+const MAX_WAIT_MS = 8000;
 /** With a second job at hand, a thread does not idle while the main thread answers the first. */
 const JOBS_PER_THREAD = 2;
 
