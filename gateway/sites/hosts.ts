@@ -28,7 +28,7 @@ export function isWithin(hostname: string, domain: string): boolean {
 export function parseHost(text: string): HostRule | undefined {
   const [, written, authority] = /^(?:(https?):\/\/)?([^\s/\\?#@]+)\/?$/i.exec(text) ?? [];
   if (!authority) return undefined;
-  const implied = /:443$/.test(authority) ? 'https' : /:80$/.test(authority) ? 'http' : undefined;
+  const implied = authority.endsWith(':443') ? 'https' : authority.endsWith(':80') ? 'http' : undefined;
   const scheme = (written?.toLowerCase() as Scheme | undefined) ?? implied;
   const url = URL.parse(`${scheme ?? 'http'}://${authority}`);
   if (!url) return undefined;

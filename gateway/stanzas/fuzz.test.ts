@@ -21,7 +21,7 @@ const line = fc
     fc.constantFrom(...DIRECTIVES.split(' ')),
     fc.oneof(fc.tuple(word), fc.array(word, { maxLength: 4 })),
   )
-  .map(([directive, words]) => [directive, ...words].join(' ').replace(/[\r\n]/g, ''));
+  .map(([directive, words]) => [directive, ...words].join(' ').replace(/\p{Cc}/gu, ''));
 
 it('makes valid settings of any file, and reports lines as they are', LONG_RUN ? { timeout: 0 } : {}, () => {
   fc.assert(

@@ -18,6 +18,7 @@ describe('a stanza', () => {
     ['Find gone\nReplace', { replacements: [{ find: 'gone', replace: '' }] }],
     ['HTTPHeader -request -process X-*', { requestHeaders: ['X-*'] }],
     ['HTTPHeader -response -block X-User', { blockedResponseHeaders: ['X-User'] }],
+    ['\x1b[31mH a.example\x1b[0m', { hosts: ['a.example'] }],
     ['HTTPMethod put', { methods: ['PUT'] }],
     [
       'MimeFilter text/plain *. javascript',

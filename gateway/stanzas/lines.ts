@@ -1,4 +1,5 @@
 /** Cuts an EZproxy configuration into directives. */
+import { stripVTControlCharacters } from 'node:util';
 
 export interface Line {
   /** Counted from 1. */
@@ -22,7 +23,8 @@ const ABBREVIATIONS = new Map([
 
 export function readLines(source: string): Line[] {
   return source.split(/\r\n|\r|\n/).flatMap((raw, index) => {
-    const text = raw.trim();
+    // Stanzas are often copied out of a terminal.
+    const text = stripVTControlCharacters(raw).trim();
     if (!text || text.startsWith('#')) return [];
     const [word = ''] = text.split(/\s/, 1);
     const directive = ABBREVIATIONS.get(word.toLowerCase()) ?? word.toLowerCase();
