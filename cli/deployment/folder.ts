@@ -2,7 +2,8 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Failure } from '../failure.ts';
+import { EXIT, Failure } from '../failure.ts';
+import { reasonOf } from '../stores/rules.ts';
 import type { Config, ConfigInput } from './config.ts';
 import { CONFIG_FILE, parseConfig } from './load.ts';
 import { FromFile, renderConfig } from './template.ts';
@@ -43,7 +44,18 @@ function prepare(
     adminToken: keyFile(folder, 'admin-token'),
   };
   const text = renderConfig(heading, { ...values, version: 1, keys });
-  return { text, config: parseConfig(text, join(folder, CONFIG_FILE), 'all', {}).config };
+  const file = join(folder, CONFIG_FILE);
+  try {
+    return { text, config: parseConfig(text, file, 'all', {}).config };
+  } catch (error) {
+    // The file is not written, so its line numbers would mislead.
+    throw new Failure(
+      reasonOf(error)
+        .replaceAll(`${file}:`, '')
+        .replace(/^\d+: /gm, ''),
+      EXIT.usage,
+    );
+  }
 }
 
 /** Refuses a folder that is a deployment already. Keys that are there are kept. */

@@ -126,6 +126,17 @@ describe('values from elsewhere', () => {
   });
 });
 
+test('reads the configuration that goes with the compose file', () => {
+  const text = readFileSync(new URL('../../docs/deploy/anonpass.yaml', import.meta.url));
+  const secret = 'A'.repeat(43);
+  const env = {
+    ANONPASS_MASTER: secret,
+    ANONPASS_ADMIN_TOKEN: secret,
+    ANONPASS_REDIS: 'redis://cache.example',
+  };
+  expect(load(text, {}, env).store.redis).toBe(env.ANONPASS_REDIS);
+});
+
 test('refuses a file that is too large, or that multiplies itself through aliases', () => {
   expect(() => load('#'.repeat(9 << 20))).toThrow('larger than 8 MiB');
   const levels = [1, 2, 3, 4, 5, 6, 7].map((n) => `l${n}: &l${n} [${`*l${n - 1}, `.repeat(30)}]`);
