@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { comparableText } from '../protocol/descriptor.ts';
 import { PATHS } from '../protocol/http.ts';
 import { EPOCH, EPOCH_MS, startGateway, startNews } from './testing/gateway.ts';
@@ -17,11 +17,12 @@ describe('tickets', () => {
   });
 
   test('tickets that race leave the latest expiry', async () => {
-    const { post, issuer } = await startNews();
+    const { post, issuer, store } = await startNews();
     const secret = newSecret();
-    const tickets = await Promise.all([3, 9, 1, 7, 2, 8].map((count) => issuer.ticket(secret, EPOCH, count)));
-    await Promise.all(tickets.map(post));
-    expect((await post(tickets[2])).expires).toBe(endOf(EPOCH + 8));
+    const [short, long] = await Promise.all([1, 9].map((count) => issuer.ticket(secret, EPOCH, count)));
+    // The long ticket gets in between the short one's read and its write.
+    vi.spyOn(store, 'get').mockImplementationOnce(() => post(long).then(() => undefined));
+    expect((await post(short)).expires).toBe(endOf(EPOCH + 8));
   });
 
   test('an early ticket only extends a session that reaches up to it', async () => {

@@ -4,6 +4,7 @@ import * as z from 'zod/mini';
 import { AnonPassError } from '../protocol/errors.ts';
 import { AUTH_SCHEME, MAX_BODY_BYTES, PATHS, SessionRequest } from '../protocol/http.ts';
 import { refusalFor } from '../protocol/refusal.ts';
+import { admitPurchase, disconnectPurchase, purchaseId } from './credits/purchases.ts';
 import { causeOf, type Services } from './services.ts';
 import { bindingInHeader } from './sessions/secret.ts';
 
@@ -14,19 +15,23 @@ async function takeTicket({ issuer, table, sessions, signIn }: Services, body: u
   const request = z.safeParse(SessionRequest, body);
   if (!request.success) throw new AnonPassError('malformed', 'Expected {"ticket": "…"}.');
   const { claims, maxEpochs } = await issuer.verify(request.data.ticket);
-  const admitted = await table.admit(claims, maxEpochs);
-  sessions.renew(claims.sub, admitted);
-  await signIn.sessions.extend({ binding: claims.sub, expiresMs: admitted.expiresMs });
+  const [id, admitted] =
+    'art' in claims
+      ? [purchaseId(claims.sub), await admitPurchase(table, claims)]
+      : [claims.sub, await table.admit(claims, maxEpochs)];
+  sessions.renew(id, admitted);
+  await signIn.sessions.extend({ binding: id, expiresMs: admitted.expiresMs });
   return admitted.expiresMs;
 }
 
 async function endSession({ table, sessions, signIn }: Services, binding: string): Promise<void> {
-  try {
-    await table.end(binding);
-  } finally {
-    sessions.close(binding);
-  }
+  await table.end(binding).finally(() => sessions.close(binding));
   await signIn.sessions.forget(binding);
+
+  const purchase = await disconnectPurchase(table, binding);
+  if (purchase === undefined) return;
+  sessions.renew(purchaseId(binding), purchase);
+  await signIn.sessions.forget(purchaseId(binding));
 }
 
 /** Call in a scope of its own, since it sets the error handler. */

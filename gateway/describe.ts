@@ -4,6 +4,16 @@ import { SiteDirectory } from './sites/index.ts';
 
 /** This gateway's entry in the `gateways` of the server's descriptor. */
 export function describeGateway({ origin, sites, ownSites }: GatewaySettings): Gateway {
-  const own = ownSites.map((site) => ({ name: site.name, origin: site.origin }));
-  return { origin, sites: [...new SiteDirectory(origin, sites).describe(), ...own] };
+  const all = [...sites, ...ownSites];
+  const described = [
+    ...new SiteDirectory(origin, sites).describe(),
+    ...ownSites.map((site) => ({ name: site.name, origin: site.origin })),
+  ];
+  return {
+    origin,
+    sites: described.map((site, i) => {
+      const prices = all[i]!.prices.map(({ path, credits }) => ({ path, credits }));
+      return prices.length > 0 ? { ...site, prices } : site;
+    }),
+  };
 }

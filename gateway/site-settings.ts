@@ -1,5 +1,7 @@
 /** The two kinds of site behind a gateway, and what they have in common: who may read what, and how fast. */
 import * as z from 'zod';
+import { Path, paths, PathWithoutQuery } from './access/path-settings.ts';
+import { pricing } from './credits/settings.ts';
 import type { Rate } from './sessions/allowance.ts';
 import { SignInSettings } from './signin/settings.ts';
 import { SiteRules } from './sites/index.ts';
@@ -18,17 +20,6 @@ export function rate(unit: string, usual: Rate): z.ZodPrefault<z.ZodType<Rate, P
     .prefault({});
 }
 
-const Path = z
-  .string()
-  .max(2000)
-  .regex(/^\/[^\s#]*$/, 'Expected a path such as /about or /static/*.');
-const PathWithoutQuery = Path.refine(
-  (path) => !path.includes('?'),
-  'A query is not compared here: leave it out.',
-);
-const paths = (path: typeof Path, usual: string[] = []): z.ZodDefault<z.ZodArray<typeof Path>> =>
-  z.array(path).max(1000).default(usual);
-
 const Pace = z.strictObject({
   burst: z.int().min(1).default(32_768).describe('Bytes that a session gets at once.'),
   perSecond: z.int().min(1).default(5120).describe('Bytes each second after that.'),
@@ -40,6 +31,7 @@ const access = {
   blockedPaths: paths(Path).describe('Paths that no session may reach, with everything under them.'),
   pace: Pace.optional().describe("Slows the site's answers, counted for the whole session."),
   signIn: SignInSettings,
+  ...pricing,
 };
 
 export const ProxiedSite = SiteRules.extend(access);

@@ -1,5 +1,7 @@
 /** The one decision behind the proxy, forward-auth and the plugin: may this request have this page? */
-import type { IncomingHttpHeaders } from 'node:http';
+import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import { articleAt, buys, opensAsset, paymentRequired, type Article } from '../credits/articles.ts';
+import { purchaseId } from '../credits/purchases.ts';
 import type { Services } from '../services.ts';
 import type { LimitName } from '../sessions/reports.ts';
 import { bindingsIn, cookieName, cookiePairs } from '../sessions/secret.ts';
@@ -11,6 +13,8 @@ import type { Site } from './site.ts';
 
 export interface Question {
   readonly site: Site;
+  /** The origin that the site believes it has. */
+  readonly origin: string;
   /** Path and query, as sent. */
   readonly target: string;
   readonly headers: IncomingHttpHeaders;
@@ -19,14 +23,14 @@ export interface Question {
 }
 
 /** On what ground a request was let in. A site must check an `own-login` itself. */
-export type Access = 'session' | 'public' | 'own-login';
+export type Access = 'session' | 'purchase' | 'public' | 'own-login';
 export const ACCESS_HEADER = 'anonpass-access';
 
 export interface Admission {
   readonly access: Access;
   readonly session?: Session;
   /** An ordinary visitor to a publisher's own site, who has not asked to be hidden from it. */
-  readonly isOrdinary?: true;
+  readonly isOrdinary?: boolean;
 }
 
 function hasOwnLogin({ own }: Site, { cookie }: IncomingHttpHeaders): boolean {
@@ -49,49 +53,82 @@ function chargeRequest({ settings, recorder }: Services, session: Session, site:
   recorder.visited(session, site);
 }
 
-function decide(services: Services, question: Question, hasSecret: boolean, session?: Session): Admission {
-  const { site, target, headers } = question;
-  if (!target.startsWith('/')) throw badAddress('The request must name a path.');
-  const isOpen = (): boolean => question.isOpen || isPublic(site.publicPaths, target);
-  // A reader whose session has lapsed still wants to be anonymous, and never becomes an ordinary visitor.
-  if (site.own && !hasSecret) {
-    if (hasOwnLogin(site, headers)) return { access: 'own-login', isOrdinary: true };
-    if (isOpen()) return { access: 'public', isOrdinary: true };
-    throw noSession(site, services.settings.server);
-  }
-  if (isBlocked(site.blockedPaths, target)) throw blocked();
-  if (session !== undefined) {
-    chargeRequest(services, session, site);
-    return { access: 'session', session };
-  }
-  if (isOpen()) return { access: 'public' };
-  throw noSession(site, services.settings.server);
+/** What a request's secrets hold. */
+interface Standing {
+  readonly hasSecret: boolean;
+  /** What the request must have bought, if anything. */
+  readonly article: Article | undefined;
+  readonly subscription: Session | undefined;
+  /** The subscription's session or the purchase that covers the request. */
+  readonly session: Session | undefined;
 }
 
-const OUTCOMES: Record<number, string> = { 401: 'no-session', 403: 'blocked', 429: 'over-limit' };
+async function standingOf(
+  { sessions }: Services,
+  { site, origin, target, headers }: Question,
+): Promise<Standing> {
+  const bindings = bindingsIn(headers);
+  const article = articleAt(site, origin, target);
+  let subscription: Session | undefined;
+  for (const binding of bindings) subscription ??= await sessions.find(binding);
+  let session = article === undefined ? subscription : undefined;
+  for (const binding of bindings) {
+    if (session !== undefined || site.prices.length === 0) break;
+    const held = await sessions.find(purchaseId(binding));
+    const purchase = held?.purchase;
+    if (purchase && (article ? buys(purchase, article) : opensAsset(purchase, site, target))) session = held;
+  }
+  return { hasSecret: bindings.length > 0, article, subscription, session };
+}
+
+function decide(
+  services: Services,
+  question: Question,
+  { hasSecret, article, session }: Standing,
+): Admission {
+  const { site, target, headers } = question;
+  const { server } = services.settings;
+  if (!target.startsWith('/')) throw badAddress('The request must name a path.');
+  // A reader whose session has lapsed still wants to be anonymous, and never becomes an ordinary visitor.
+  const isOrdinary = site.own !== undefined && !hasSecret;
+  if (isOrdinary && hasOwnLogin(site, headers)) return { access: 'own-login', isOrdinary };
+  if (!isOrdinary && isBlocked(site.blockedPaths, target)) throw blocked();
+  if (session !== undefined) {
+    chargeRequest(services, session, site);
+    return { access: session.purchase ? 'purchase' : 'session', session };
+  }
+  if (article !== undefined) throw paymentRequired(article, site, server);
+  if (question.isOpen || isPublic(site.publicPaths, target)) return { access: 'public', isOrdinary };
+  throw noSession(site, server);
+}
+
+const OUTCOMES: Record<number, string> = {
+  401: 'no-session',
+  402: 'not-paid',
+  403: 'blocked',
+  429: 'over-limit',
+};
 
 /**
  * Throws a `Denial`, or rejects as the store does. Give `answer` to tie it to the session: that happens
- * in the same step as the check, so that parallel requests cannot slip past the limit or the session's end.
+ * in the same step as the check, so that parallel requests cannot slip past the limit.
  */
 export async function admit(
   services: Services,
   question: Question,
-  answer?: Parameters<Session['hold']>[0],
+  answer?: ServerResponse,
 ): Promise<Admission> {
-  const bindings = bindingsIn(question.headers);
-  let session: Session | undefined;
-  for (const binding of bindings) session ??= await services.sessions.find(binding);
+  const standing = await standingOf(services, question);
   const count = (outcome: string): void =>
     services.metrics.requests.inc({ site: question.site.name, outcome });
   try {
-    const admission = decide(services, question, bindings.length > 0, session);
-    if (answer) session?.hold(answer);
+    const admission = decide(services, question, standing);
+    if (answer) standing.session?.hold(answer);
     count(admission.access);
     return admission;
   } catch (error) {
     if (error instanceof Denial) count(OUTCOMES[error.status] ?? 'malformed');
-    if (answer) session?.own(answer.req.socket);
+    if (answer) (standing.session ?? standing.subscription)?.own(answer.req.socket);
     throw error;
   }
 }

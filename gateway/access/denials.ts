@@ -17,6 +17,10 @@ export class Denial extends Error {
   }
 }
 
+export function challenge(server: string): Record<string, string> {
+  return { 'www-authenticate': `${AUTH_SCHEME} server="${server}"` };
+}
+
 export function noSession({ name, own }: Site, server: string): Denial {
   const advice = html`<p>
       You can read it with Anon-Pass, which shows that you subscribe and not who you are.
@@ -28,8 +32,7 @@ export function noSession({ name, own }: Site, server: string): Denial {
     </ol>
     <p>If you have done that already, your session has ended. Reload the page to start another.</p>
     ${own?.ownLogin && html`<p>Have an ordinary account? <a href="${own.ownLogin.path}">Sign in</a>.</p>`}`;
-  const challenge = `${AUTH_SCHEME} server="${server}"`;
-  return new Denial(401, `${name} is for subscribers`, advice, { 'www-authenticate': challenge });
+  return new Denial(401, `${name} is for subscribers`, advice, challenge(server));
 }
 
 export function overLimit(waitMs: number): Denial {

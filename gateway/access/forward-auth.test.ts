@@ -12,6 +12,7 @@ const OWN = {
   name: 'Our Paper',
   origin: 'https://news.example',
   publicPaths: ['/static/*'],
+  prices: [{ path: '/premium/*', credits: 2 }],
   blockedPaths: ['/account'],
   ownLogin: { path: '/sign-in', cookies: ['member'] },
 };
@@ -75,6 +76,7 @@ test("the docs' configuration protects a site behind real nginx", async () => {
     expect(refused.text).toContain('<a href="/sign-in">');
   }
   expect([400, 401]).toContain((await get('/static/%2e%2e/story')).status);
+  expect(await get('/%70remium/a')).toMatchObject({ status: 402, headers: { 'anonpass-price': '2' } });
   expect(site.seen).toEqual([]);
 
   expect((await get('/static/a', forged)).headers['cache-control']).toBe('public, max-age=60');

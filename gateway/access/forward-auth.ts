@@ -21,7 +21,7 @@ async function check(
   // The answer repeats the request's cookies, so no page that the gateway serves may be able to ask for it.
   if (site === undefined || site.own?.upstream || (await router.destinationAt(headers.host)))
     throw unknownSite(403);
-  const { access } = await admit(services, { site, target, headers });
+  const { access } = await admit(services, { site, origin: site.url, target, headers });
   const { cookie = '', authorization = '' } = withoutSecret(headers);
   return { [ACCESS_HEADER]: access, cookie, authorization };
 }

@@ -1,6 +1,6 @@
 /**
  * Path patterns. The gateway cannot know how a site decodes a path, so it errs on the safe side twice:
- * a path is blocked if any reading of it matches, and public only if it has just one reading.
+ * a path is blocked or priced if any reading of it matches, and public only if it has just one reading.
  */
 import { unescape } from 'node:querystring';
 import { matchesWildcard } from '../sites/wildcard.ts';
@@ -58,28 +58,41 @@ function covers(pattern: string, path: string): boolean {
     : ['', '/*', '.*', ';*'].some((end) => matchesWildcard(stem + end, path));
 }
 
+/** Names are folded to lower case. Some servers also split a query at `;`. */
+export function parametersIn(query: string): [name: string, value: string][] {
+  return [...new URLSearchParams(query.replace(/[;#]/g, '&'))].map(([name, value]) => [
+    fold(name).trim(),
+    value,
+  ]);
+}
+
 function hasParameters(wanted: string, query: string): boolean {
-  const given = [...new URLSearchParams(query.split('#', 1)[0]!.replaceAll(';', '&'))];
-  return [...new URLSearchParams(wanted)].every(([name, value]) =>
-    given.some(
-      ([key, text]) =>
-        fold(key).trim() === fold(name) && matchesWildcard(fold(value || '*'), fold(decode(text)).trim()),
+  return parametersIn(wanted).every(([name, value]) =>
+    parametersIn(query).some(
+      ([key, text]) => key === name && matchesWildcard(fold(value || '*'), fold(decode(text)).trim()),
     ),
   );
 }
 
-/** A pattern may end in parameters that the query must have, as in `/index.php?action=logout`. */
-export function isBlocked(patterns: readonly string[], target: string): boolean {
-  if (patterns.length === 0) return false;
+/**
+ * Gives a test of whether any reading of `target` falls under a pattern. A pattern may end in parameters
+ * that the query must have, as in `/index.php?action=logout`.
+ */
+export function couldMatch(target: string): (pattern: string) => boolean {
   let [path, query] = splitTarget(target);
-  const readings = new Set(readingsOf(path));
+  const found = readingsOf(path);
   for (let round = 0; decode(path) !== path; round++) {
-    if (round === MAX_DECODINGS) return true;
+    if (round === MAX_DECODINGS) return () => true;
     path = decode(path);
-    for (const reading of readingsOf(path)) readings.add(reading);
+    found.push(...readingsOf(path));
   }
-  return patterns.some((pattern) => {
+  const readings = [...new Set(found)];
+  return (pattern) => {
     const [stem, parameters] = splitTarget(pattern);
-    return [...readings].some((reading) => covers(stem, reading)) && hasParameters(parameters, query);
-  });
+    return readings.some((reading) => covers(stem, reading)) && hasParameters(parameters, query);
+  };
+}
+
+export function isBlocked(patterns: readonly string[], target: string): boolean {
+  return patterns.length > 0 && patterns.some(couldMatch(target));
 }

@@ -21,7 +21,8 @@ async function check(services: Services, request: FastifyRequest, reply: Fastify
   const { headers } = request.raw;
   const site = services.ownSiteAt(request.host);
   if (site === undefined) throw unknownSite();
-  request.anonpass = (await admit(services, { site, target: request.url, headers }, reply.raw)).access;
+  const question = { site, origin: site.url, target: request.url, headers };
+  request.anonpass = (await admit(services, question, reply.raw)).access;
   request.raw.headers = withoutSecret(headers);
 }
 

@@ -51,10 +51,10 @@ export class Router {
         if (hostnameIn(headers.host) !== this.#directory.gateway.hostname) throw unknownSite();
         return await this.#entrance(target, response);
       }
-      const { site } = destination;
+      const { site, origin } = destination;
       checkMethod(site, method);
-      const isOpen = isPreflight(request) || isAnonymous(site, method, destination.origin, target);
-      const admission = await admit(this.#services, { site, target, headers, isOpen }, response);
+      const isOpen = isPreflight(request) || isAnonymous(site, method, origin, target);
+      const admission = await admit(this.#services, { site, origin, target, headers, isOpen }, response);
       admittedTo = site;
       const signInSite = this.#signInSite(destination);
       await forward(this.#services, { request, response, target, destination, admission, signInSite });

@@ -81,11 +81,14 @@ test('an expired account is signed in again, and the request repeated with its b
       response.setHeader('content-type', 'text/html').end(form);
     else if (request.url === '/login') {
       response.writeHead(303, { location: '/', 'set-cookie': (valid = `sid=${++signIns}`) }).end();
-    } else if (request.headers.cookie !== valid)
+    } else if (!request.headers.cookie?.includes(valid))
       request.resume().on('end', () => response.writeHead(401).end());
     else
       request.pipe(
-        response.writeHead(200, { 'set-cookie': valid, 'content-type': 'application/octet-stream' }),
+        response.writeHead(200, {
+          'set-cookie': [valid, ...(request.method === 'GET' ? ['remember=me'] : [])],
+          'content-type': 'application/octet-stream',
+        }),
       );
   });
   const signIn = { by: 'accounts', form: { url: '/login' }, accounts: [{ username: 'u', password: 'p' }] };

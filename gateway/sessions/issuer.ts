@@ -1,7 +1,7 @@
 /** What the gateway knows of its server: a recent copy of the descriptor, and so the keys that sign tickets. */
 import { parseDescriptor, type Descriptor } from '../../protocol/descriptor.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
-import { ticketVerifier, type TicketClaims, type TicketVerifier } from '../../protocol/tickets.ts';
+import { ticketVerifier, type TicketVerifier } from '../../protocol/tickets.ts';
 
 /** However many readers or forged tickets arrive, the server is asked at most this often. */
 const MIN_INTERVAL_MS = 1000;
@@ -38,7 +38,7 @@ export class Issuer {
     return (await this.#usableCopy()).descriptor;
   }
 
-  async verify(ticket: string): Promise<{ claims: TicketClaims; maxEpochs: number }> {
+  async verify(ticket: string): Promise<{ claims: Awaited<ReturnType<TicketVerifier>>; maxEpochs: number }> {
     const { now } = this.#options;
     let copy = await this.#usableCopy();
     const claims = await copy.verify(ticket, now()).catch(async (error: unknown) => {

@@ -10,7 +10,10 @@ import { newSecret, SERVER } from '../../e2e/support/issuer.ts';
 
 describe('admission', () => {
   test('takes the secret as a cookie or in the header, until the session runs out', async () => {
-    const { get, login, clock } = await startNews();
+    // This store's clock is not the test's, so the record is still there when the gateway must refuse it.
+    const store = await freshStore('embedded');
+    onTestFinished(() => store.close());
+    const { get, login, clock } = await startNews(undefined, {}, { store });
     const secret = await login();
     const cookie = `a=b; anonpass=${newSecret()}; anonpass=${secret}`;
     expect((await get('/', undefined, { headers: { cookie } })).text).toBe('The article.');

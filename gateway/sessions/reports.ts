@@ -20,6 +20,11 @@ export interface LimitReport extends Sighting {
   readonly limit: LimitName;
 }
 
+interface NamedSite {
+  readonly id: string;
+  readonly name: string;
+}
+
 const MINUTE_MS = 60_000;
 const HOUR_MS = 60 * MINUTE_MS;
 const REPORTS = 'limit-report:1:';
@@ -41,22 +46,23 @@ export class Recorder {
     this.#options = options;
   }
 
-  limitTripped(session: Session, site: { id: string; name: string }, limit: LimitName): void {
+  /** A purchase has no reference, and leaves no record. */
+  limitTripped({ binding, reference }: Session, site: NamedSite, limit: LimitName): void {
     const hours = this.#options.keep.limitReportHours;
-    if (hours === 0) return;
-    const report: LimitReport = { ...this.#sighting(session, site.name), limit };
-    this.#write(`${REPORTS}${session.binding}:${limit}`, report, hours);
+    if (hours === 0 || reference === undefined) return;
+    const report: LimitReport = { ...this.#sighting(reference, site), limit };
+    this.#write(`${REPORTS}${binding}:${limit}`, report, hours);
   }
 
-  visited(session: Session, site: { id: string; name: string }): void {
+  visited({ binding, reference }: Session, site: NamedSite): void {
     const hours = this.#options.keep.accessHours;
-    if (hours === 0) return;
-    const sighting = this.#sighting(session, site.name);
-    this.#write(`${VISITS}${sighting.minuteMs}:${session.binding}:${site.id}`, sighting, hours);
+    if (hours === 0 || reference === undefined) return;
+    const sighting = this.#sighting(reference, site);
+    this.#write(`${VISITS}${sighting.minuteMs}:${binding}:${site.id}`, sighting, hours);
   }
 
-  #sighting({ reference }: Session, site: string): Sighting {
-    return { reference, site, minuteMs: Math.floor(this.#options.now() / MINUTE_MS) * MINUTE_MS };
+  #sighting(reference: string, { name }: NamedSite): Sighting {
+    return { reference, site: name, minuteMs: Math.floor(this.#options.now() / MINUTE_MS) * MINUTE_MS };
   }
 
   #write(key: string, record: Sighting, hours: number): void {

@@ -1,6 +1,7 @@
 /** What one gateway process holds for a session that it has served: its connections and what it has spent. */
 import type { ServerResponse } from 'node:http';
 import { Socket } from 'node:net';
+import type { Purchase } from '../credits/purchases.ts';
 import { Allowance, type AllowanceServices, type Rate } from './allowance.ts';
 import { closeWhenIdle, cutShort } from './connections.ts';
 import type { Admitted } from './table.ts';
@@ -11,7 +12,8 @@ const owners = new WeakMap<Socket, Session>();
 export class Session {
   readonly binding: string;
   expiresMs = 0;
-  reference = '';
+  reference: string | undefined;
+  purchase: Purchase | undefined;
   readonly #services: AllowanceServices;
   readonly #answers = new Set<ServerResponse>();
   readonly #sockets = new Set<Socket>();
@@ -31,7 +33,12 @@ export class Session {
   }
 
   /** Reads of the store can finish out of order, so the expiry only moves forward. */
-  renew({ expiresMs, reference }: Admitted): void {
+  renew({ expiresMs, reference, purchase }: Admitted): void {
+    const closings = this.purchase?.closings ?? 0;
+    if (purchase !== undefined && purchase.closings >= closings) {
+      if (purchase.closings > closings) this.close();
+      this.purchase = purchase;
+    }
     if (expiresMs <= this.expiresMs) return;
     this.expiresMs = expiresMs;
     this.reference = reference;
