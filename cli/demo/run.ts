@@ -9,7 +9,7 @@ import { startSampleSites } from './sites.ts';
 import { startDemo, type DemoAddresses } from './start.ts';
 
 function instructions(
-  { server, gateway, article, codes, turnstile }: DemoAddresses,
+  { server, gateway, article, codes, turnstile, paidArticle }: DemoAddresses,
   opened: boolean,
 ): string {
   const firstSteps = opened
@@ -25,7 +25,7 @@ The Anon-Pass demo is running.
   Subscription codes   ${codes.join(`\n${' '.repeat(23)}`)}
 
 ${firstSteps}
-  3. Read ${article}
+  3. Read ${article}${paidArticle ? `\n  4. Buy ${paidArticle}` : ''}
 
   All the sites   ${gateway}
   Transit pass    ${server}/pass/
@@ -45,7 +45,7 @@ export async function runDemo(flags: DemoFlags): Promise<void> {
 
   try {
     const folder = flags.data === undefined ? temporaryFolder() : resolve(flags.data);
-    const sites = await startSampleSites(flags.upstream);
+    const sites = await startSampleSites(flags);
     cleanUps.push(() => sites.close());
     const demo = await startDemo(folder, flags, sites);
     cleanUps.push(() => demo.close());

@@ -2,9 +2,11 @@
 import { randomUUID } from 'node:crypto';
 import type { FastifyInstance } from 'fastify';
 import type { GatewaySettingsInput } from '../../gateway/settings.ts';
+import type { DemoFlags } from './flags.ts';
 import { musicSettings, musicSite } from './music/site.ts';
 import { LANTERN, LANTERN_KEY_HEADER, lanternSite } from './news/lantern.ts';
 import { LEDGER, ledgerSite } from './news/ledger.ts';
+import { LANTERN_LONG_READ } from './news/stories.ts';
 
 type SiteSettings = NonNullable<GatewaySettingsInput['sites']>[number];
 
@@ -12,16 +14,22 @@ export interface SampleSites {
   readonly settings: SiteSettings[];
   /** A protected page of the site whose label is `news`. */
   readonly articlePath: string;
+  readonly paidPath: string | undefined;
   close(): Promise<void>;
 }
 
-export async function startSampleSites(upstream: URL | undefined): Promise<SampleSites> {
+export async function startSampleSites({ upstream, credits }: DemoFlags): Promise<SampleSites> {
   const apps: FastifyInstance[] = [];
   const listen = (app: FastifyInstance): Promise<string> => {
     apps.push(app);
     return app.listen({ host: '127.0.0.1', port: 0 });
   };
 
+  const paidPath = upstream ? '/paid' : `/articles/${LANTERN_LONG_READ.slug}`;
+  const sales =
+    credits === undefined
+      ? {}
+      : { prices: [{ path: paidPath, credits: 1 }], articleAssets: ['/style.css', '/pictures/*'] };
   const partnerKey = randomUUID();
   const news: SiteSettings = upstream
     ? { name: upstream.host, label: 'news', url: upstream.href }
@@ -42,8 +50,9 @@ export async function startSampleSites(upstream: URL | undefined): Promise<Sampl
   };
 
   return {
-    settings: [news, ledger, musicSettings(await listen(musicSite()))],
+    settings: [{ ...news, ...sales }, ledger, musicSettings(await listen(musicSite()))],
     articlePath: upstream ? '/' : `/articles/${LANTERN.stories[0]!.slug}`,
+    paidPath: credits === undefined ? undefined : paidPath,
     async close() {
       await Promise.all(apps.map((app) => app.close()));
     },

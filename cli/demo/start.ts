@@ -21,6 +21,7 @@ export interface DemoAddresses {
   readonly article: string;
   readonly codes: string[];
   readonly turnstile: { readonly url: string; readonly token: string };
+  readonly paidArticle: string | undefined;
 }
 
 export interface Demo {
@@ -104,9 +105,13 @@ export async function startDemo(folder: string, flags: DemoFlags, sites: SampleS
       );
       codes.push(...(await Promise.all(batch)).map(({ code }) => code));
     }
-    const article = gateway.replace('//', '//news.') + sites.articlePath;
+    const news = gateway.replace('//', '//news.');
+    const [article, paidArticle] = [news + sites.articlePath, sites.paidPath && news + sites.paidPath];
     const turnstile = { url: server + PATHS.turnstile, token };
-    return { addresses: { server, gateway, article, codes, turnstile }, close: () => running.close() };
+    return {
+      addresses: { server, gateway, article, codes, turnstile, paidArticle },
+      close: () => running.close(),
+    };
   } catch (error) {
     await running.close();
     throw error;
