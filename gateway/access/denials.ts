@@ -31,6 +31,7 @@ export function noSession({ name, own }: Site, server: string): Denial {
       <li>Open this page again.</li>
     </ol>
     <p>If you have done that already, your session has ended. Reload the page to start another.</p>
+    <p>Anon-Pass does not work in a private window: use an ordinary one.</p>
     ${own?.ownLogin && html`<p>Have an ordinary account? <a href="${own.ownLogin.path}">Sign in</a>.</p>`}`;
   return new Denial(401, `${name} is for subscribers`, advice, challenge(server));
 }

@@ -94,5 +94,6 @@ export function couldMatch(target: string): (pattern: string) => boolean {
 }
 
 export function isBlocked(patterns: readonly string[], target: string): boolean {
-  return patterns.length > 0 && patterns.some(couldMatch(target));
+  if (patterns.length === 0) return false;
+  return patterns.some(couldMatch(target));
 }

@@ -45,6 +45,7 @@ class AnswerHandler implements Dispatcher.DispatchHandler {
   readonly #readAheadBytes: number;
   #controller: Dispatcher.DispatchController | undefined;
   #body: Readable | undefined;
+  #bytesLeft = NaN;
   #isOver = false;
 
   constructor(resolve: (answer: Answer) => void, reject: (error: Error) => void, readAheadBytes: number) {
@@ -78,6 +79,7 @@ class AnswerHandler implements Dispatcher.DispatchHandler {
     headers: IncomingHttpHeaders,
   ): void {
     if (statusCode < 200) return;
+    this.#bytesLeft = Number(headers['content-length']);
     // An error before the caller listens is not lost: it stays in `errored`.
     this.#body = new Readable({
       highWaterMark: this.#readAheadBytes,
@@ -91,7 +93,9 @@ class AnswerHandler implements Dispatcher.DispatchHandler {
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
-    if (!this.#body!.push(chunk)) controller.pause();
+    this.#bytesLeft -= chunk.length;
+    // Paused at the last byte, undici would take the site's closing of the connection for a broken answer.
+    if (!this.#body!.push(chunk) && this.#bytesLeft !== 0) controller.pause();
   }
 
   onResponseEnd(): void {

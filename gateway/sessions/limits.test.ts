@@ -66,6 +66,23 @@ describe('pacing', () => {
     expect(performance.now() - startedMs).toBeGreaterThan(780);
   });
 
+  test('delivers the whole of an answer whose site has long hung up', async () => {
+    const body = Buffer.alloc(300_000, 'a');
+    const framings: Record<string, string> = {
+      '/length': `Content-Length: ${body.length}\r\n\r\n${String(body)}`,
+      '/length-and-close': `Connection: close\r\nContent-Length: ${body.length}\r\n\r\n${String(body)}`,
+      '/chunked': `Transfer-Encoding: chunked\r\n\r\n${body.length.toString(16)}\r\n${String(body)}\r\n0\r\n\r\n`,
+      '/until-close': `Connection: close\r\n\r\n${String(body)}`,
+    };
+    const { get, login } = await startNews(
+      ({ socket, url }) => socket.end(`HTTP/1.1 200 OK\r\nContent-Type: audio/mpeg\r\n${framings[url!]}`),
+      { site: { pace: { burst: 10_000, perSecond: 1_000_000 } } },
+      { ticking: true },
+    );
+    const replies = await Promise.all(Object.keys(framings).map(async (path) => get(path, await login())));
+    expect(replies.map((reply) => reply.body.length)).toEqual(replies.map(() => body.length));
+  });
+
   test('sends the burst at once, banks no more than that, and spares other sessions and excepted paths', async () => {
     const { get, open, login, clock, end } = await startNews(sized, {
       site: { pace: { ...pace, burst: 4000, perSecond: 2 } },

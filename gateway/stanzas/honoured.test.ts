@@ -72,3 +72,25 @@ it.each([
   await get('/', undefined, { headers: { cookie: `anonpass=${secret}; script=2` } });
   expect(sent().headers.cookie).toBe(cookie);
 });
+
+it('honours Cookie, for its domain and path alone', async () => {
+  const site = await startSite();
+  const { sites, skipped } = importStanzas(
+    `T News\nU http://www.news.example:${site.port}\nH http://cdn.example:${site.port}
+     Cookie consent=no; domain=.news.example\nCookie view=print; domain=.news.example; path=/print`,
+  );
+  expect(skipped).toEqual([]);
+  const { get, login } = await startGateway(
+    { sites: sites.map((each) => ({ ...each, label: 'news' })) },
+    { resolve: async () => [{ address: '127.0.0.1', family: 4 }] },
+  );
+  const secret = await login();
+  await get('/', secret);
+  await get('/print/a', secret);
+  await get('/print/a', secret, { headers: { host: `cdn-example---http-${site.port}.${GATEWAY}` } });
+  expect(site.seen.map(({ headers }) => headers.cookie)).toEqual([
+    'consent=no',
+    'consent=no; view=print',
+    undefined,
+  ]);
+});
