@@ -1,0 +1,97 @@
+/** A music service on loopback: server and gateway in a process each, and the site in this one. */
+import { fork, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer, type RequestListener } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { prepareDemo } from '../../../cli/deployment/folder.ts';
+import { openStore, serverOf } from '../../../cli/deployment/open.ts';
+import { freePorts } from '../../../cli/free-port.ts';
+import { openSubscriptions } from '../../../server/index.ts';
+import { EPOCH_SECONDS, PACE } from './schedule.ts';
+
+export const SEATS = 255;
+
+export interface Usage {
+  readonly cpuMs: number;
+  readonly rss: number;
+  /** The heap and the buffers outside it. */
+  readonly live: number;
+}
+
+export interface Station {
+  readonly server: string;
+  readonly gateway: string;
+  songUrl(bytes: number): string;
+  newCode(): Promise<string>;
+  /** With `collect`, after a garbage collection. */
+  usage(collect: boolean): Promise<{ server: Usage; gateway: Usage }>;
+}
+
+const SILENCE = Buffer.alloc(4_000_000);
+const serveSong: RequestListener = ({ url = '' }, response) => {
+  response.setHeader('content-type', 'audio/mpeg').end(SILENCE.subarray(0, Number(url.slice(1))));
+};
+
+function answerOf<T>(child: ChildProcess): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const fail = (): void => reject(new Error('A service has stopped.'));
+    child.once('exit', fail).once('message', (message) => {
+      child.off('exit', fail);
+      resolve(message as T);
+    });
+  });
+}
+
+export async function withStation<T>(work: (station: Station) => Promise<T>): Promise<T> {
+  const folder = mkdtempSync(join(tmpdir(), 'anonpass-bench-'));
+  const [serverPort, gatewayPort, sitePort] = await freePorts(3);
+  const [server, gateway] = [
+    `http://auth.localhost:${serverPort}`,
+    `http://gateway.localhost:${gatewayPort}`,
+  ];
+  const settings = {
+    server: { origin: server, epochSeconds: EPOCH_SECONDS, seats: SEATS, period: 'year' as const },
+    gateway: {
+      origin: gateway,
+      server,
+      sites: [{ name: 'Music', label: 'music', url: `http://127.0.0.1:${sitePort}`, pace: PACE }],
+    },
+    listen: { server: { port: serverPort }, gateway: { port: gatewayPort }, admin: { port: 0 } },
+    log: 'error' as const,
+  };
+  const config = prepareDemo(folder, settings);
+  const store = await openStore(folder, config.store);
+  const site = createServer(serveSong).listen(sitePort, '127.0.0.1');
+  const children: ChildProcess[] = [];
+  const exits: Promise<unknown>[] = [];
+  try {
+    for (const role of ['server', 'gateway']) {
+      const child = fork(new URL('service.js', import.meta.url), [role, folder, JSON.stringify(settings)], {
+        execArgv: ['--expose-gc'],
+      });
+      children.push(child);
+      exits.push(once(child, 'exit'));
+      await answerOf(child);
+    }
+    const subscriptions = await openSubscriptions({ ...serverOf(config), store });
+    return await work({
+      server,
+      gateway,
+      songUrl: (bytes) => `${gateway.replace('//', '//music.')}/${bytes}`,
+      newCode: async () => (await subscriptions.create()).code,
+      async usage(collect) {
+        for (const child of children) child.send(collect);
+        const [ofServer, ofGateway] = await Promise.all(children.map(answerOf<Usage>));
+        return { server: ofServer!, gateway: ofGateway! };
+      },
+    });
+  } finally {
+    for (const child of children) child.kill('SIGKILL');
+    await Promise.all(exits);
+    site.close().closeAllConnections();
+    await store.close();
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
