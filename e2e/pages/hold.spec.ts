@@ -1,0 +1,79 @@
+import { expect } from '@playwright/test';
+import { PAGES } from '../../extension/addresses.ts';
+import type { ProblemCode } from '../../extension/views.ts';
+import { expectPresentable } from './testing/looks.ts';
+import { LANTERN, ok, refused, test } from './testing/stage.ts';
+
+const url = 'https://news.lantern.example/story?a=1%202#part#two';
+const HOLD = `${PAGES.hold}#${url}`;
+const held = (changes = {}, parked = false) => ok({ service: { ...LANTERN, ...changes }, parked });
+
+test('it asks once for the whole address, and counts down while it waits', async ({ stage }) => {
+  const { page } = stage;
+  await stage.open(HOLD, { hold: held() });
+  await expect(page.getByRole('heading')).toHaveText('Signing you in anonymously');
+  await expectPresentable(page, 'hold-working');
+  await stage.change({ hold: held({ session: { state: 'waiting', until: Date.now() + 600_000 } }) });
+  await expect(page.getByRole('timer')).toHaveText(/^9:\d\d$/);
+  await expect(page.getByRole('timer')).not.toHaveText(await page.getByRole('timer').innerText());
+  await expectPresentable(page, 'hold-waiting');
+  expect(await stage.received('enter')).toMatchObject([{ url }]);
+});
+
+test('a parked page logs in only when asked, or once it is no longer parked', async ({ stage }) => {
+  const { page } = stage;
+  for (const release of [() => page.getByRole('button').click(), () => stage.change({ hold: held() })]) {
+    await stage.open(HOLD, { hold: held({}, true) });
+    await expect(page.getByRole('heading')).toContainText('earlier identity');
+    await expectPresentable(page, 'hold-parked');
+    expect(await stage.received('enter')).toEqual([]);
+    await release();
+    await expect.poll(() => stage.received('enter')).toHaveLength(1);
+  }
+});
+
+const REMEDIES: Partial<Record<ProblemCode, string[]>> = {
+  subscription_ended: ['Enter a code', 'Try again'],
+  no_webassembly: ['Try again'],
+  seat_taken: ['Try again', 'Settings'],
+  descriptor_mismatch: ['Try again', 'Settings'],
+  gateway_refused: ['Try again'],
+  revoked: ['Enter a code', 'Try again'],
+  private_window: [],
+};
+
+test('a problem says what to do and whom to ask, and is not retried', async ({ stage }) => {
+  const { page } = stage;
+  for (const [code, labels] of Object.entries(REMEDIES)) {
+    await stage.open(HOLD, { hold: held(), enter: refused(code as ProblemCode) });
+    await expect(page.getByText('help@lantern.example')).toBeVisible();
+    await expect(page.locator('.button')).toHaveText(labels);
+    await expectPresentable(page, `hold-${code}`);
+    expect(await stage.received('enter')).toHaveLength(1);
+  }
+});
+
+test('a background that keeps failing is asked four times', async ({ stage }) => {
+  await stage.open(HOLD, { hold: held(), enter: refused('unexpected') });
+  await expect(stage.page.getByRole('heading')).toHaveText('Something went wrong');
+  expect(await stage.received('enter')).toHaveLength(4);
+});
+
+test('consent goes with the click that gives it, and with no other', async ({ stage }) => {
+  const sharedCookies = { domain: 'lantern.example', patterns: ['https://*.lantern.example/*'] };
+  for (const [code, label, accept] of [
+    ['clock_skew', 'Go on with this clock', 'clock'],
+    ['clock_skew', 'Try again', undefined],
+    ['ordinary_cookies', 'Continue', 'cookies'],
+    ['ordinary_cookies', 'Keep my cookies', undefined],
+    ['needs_permission', 'Allow', undefined],
+  ] as const) {
+    await stage.open(HOLD, { hold: held({ sharedCookies }), enter: refused(code) });
+    const button = stage.page.getByRole('button', { name: label });
+    await button.waitFor();
+    if (accept) await expectPresentable(stage.page, `hold-${code}`);
+    await button.click();
+    const consents = async () => (await stage.received('enter')).map((request: any) => request.accept);
+    await expect.poll(consents).toEqual([undefined, accept]);
+  }
+});

@@ -1,0 +1,89 @@
+import { expect } from '@playwright/test';
+import { fromBase64url } from '../../protocol/base64url.ts';
+import { periodEndMs } from '../../protocol/epochs.ts';
+import { PATHS } from '../../protocol/http.ts';
+import type { Harness } from '../../server/testing/harness.ts';
+import { expectPresentable } from '../pages/testing/looks.ts';
+import { codeOnScreen, GATE_TOKEN, MINUTE, test } from './testing/city.ts';
+
+async function scan(server: Harness, code: string): Promise<string> {
+  const { status, error = 'admitted' } = await server.post(PATHS.turnstile, fromBase64url(code), GATE_TOKEN);
+  return `${status} ${error}`;
+}
+
+test('offline, a code is admitted once, and a new one after the lock-out', async ({ city }) => {
+  const { phone, server } = city;
+  await city.subscribe();
+  await city.flightMode(true);
+  await city.wait(2 * MINUTE);
+  await phone.reload();
+  await phone.getByRole('button', { name: 'Show my code' }).tap();
+  const first = await codeOnScreen(phone);
+  await expect(phone.getByRole('timer')).toHaveText(['4:00', '16:00']);
+  await expectPresentable(phone, 'pass-code');
+  expect(await scan(server, first)).toBe('200 admitted');
+  expect(await scan(server, first)).toBe('409 already_logged_in');
+
+  // The code renews itself as the epoch ends, which does not get round the lock-out.
+  await city.wait(4 * MINUTE);
+  await expect(phone.getByRole('timer')).toHaveText(['6:00', '18:00']);
+  await expect(phone.getByText('can link the two scans')).toBeVisible();
+  const second = await codeOnScreen(phone);
+  expect(second).not.toBe(first);
+  expect(await scan(server, second)).toBe('409 already_logged_in');
+
+  await phone.getByRole('button', { name: 'Hide the code' }).tap();
+  await city.wait(12 * MINUTE - 1000);
+  await expect(phone.getByRole('timer')).toHaveText(['6:01']);
+  await expectPresentable(phone, 'pass-locked');
+  await phone.getByRole('button', { name: 'Show my code' }).tap();
+  expect(await scan(server, await codeOnScreen(phone))).toBe('409 already_logged_in');
+  await city.wait(1000);
+  await expect(phone.getByRole('timer')).toHaveText(['6:00', '18:00']);
+  expect(await scan(server, await codeOnScreen(phone))).toBe('200 admitted');
+});
+
+test('a pass works to the end of its period, and goes on once it has been online', async ({ city }) => {
+  const { phone, server } = city;
+  await city.subscribe();
+  await city.flightMode(true);
+  await city.wait(periodEndMs(await server.currentKey()) - server.time.now - MINUTE);
+  await phone.getByRole('button', { name: 'Show my code' }).tap();
+  expect(await scan(server, await codeOnScreen(phone))).toBe('200 admitted');
+
+  await city.wait(2 * MINUTE);
+  await expect(phone.getByText('This pass does not cover today')).toBeVisible();
+  await expect(phone.getByRole('img')).toBeHidden();
+  await expectPresentable(phone, 'pass-expired');
+
+  const validity = phone.getByText(/Valid until|Not valid/);
+  await city.flightMode(false);
+  await expect(validity).toContainText('Valid until Mar');
+  await phone.getByRole('button', { name: 'Show my code' }).tap();
+  expect(await scan(server, await codeOnScreen(phone))).toBe('200 admitted');
+});
+
+test('it can be installed, explains a wrong code, and can be removed', async ({ city }) => {
+  const { phone, mobile } = city;
+  await phone.goto(`${mobile.origin}/pass/`);
+  await phone.getByLabel('Subscription code').fill('not-a-code');
+  await phone.keyboard.press('Enter');
+  await expect(phone.getByText('does not know that subscription code')).toBeVisible();
+  await expectPresentable(phone, 'pass-joining');
+
+  const devtools = await phone.context().newCDPSession(phone);
+  const { installabilityErrors } = await devtools.send('Page.getInstallabilityErrors');
+  // A test's context counts as a private window.
+  expect(installabilityErrors.filter(({ errorId }) => errorId !== 'in-incognito')).toEqual([]);
+  expect(await devtools.send('Page.getAppManifest')).toMatchObject({
+    errors: [],
+    manifest: { display: 'kStandalone' },
+  });
+
+  await city.subscribe();
+  expect(phone.url()).toBe(`${mobile.origin}/pass/`);
+  await expectPresentable(phone, 'pass-ready');
+  await phone.getByText('Remove from this phone').tap();
+  await phone.getByRole('button', { name: 'Delete the pass' }).tap();
+  await expect(phone.getByLabel('Subscription code')).toBeVisible();
+});
