@@ -95,5 +95,6 @@ test('seats and backups move between devices, and a bad file changes nothing', a
 
   await (await unfold(first, 'Remove from this device')).getByRole('button').click();
   await expect(first.getByText('None yet.')).toBeVisible();
+  await expect(first.getByText('You are subscribed')).toBeHidden();
   await expect(first.getByRole('heading', { level: 1 })).toBeFocused();
 });

@@ -23,6 +23,7 @@ function showServices({ browser, services }: Overview): void {
     if (element.contains(document.activeElement)) heading.focus();
     element.remove();
     cards.delete(server);
+    subscribing.clearResult();
   }
   for (const service of services) {
     const card = cards.get(service.server) ?? serviceCard(service, browser, refresh);

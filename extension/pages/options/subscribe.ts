@@ -14,6 +14,8 @@ export interface SubscribeSection {
   readonly element: HTMLElement;
   /** Fills the form from this page's fragment. Only the reader submits it. */
   readonly followLink: () => void;
+  /** Takes away the last result, which may no longer be true. */
+  clearResult(): void;
 }
 
 async function inspect(server: string): Promise<Offer> {
@@ -74,6 +76,7 @@ export function subscribeSection(onSubscribed: (service: ServiceView) => Promise
 
   return {
     element: h('section', { class: 'card stack' }, h('h2', {}, t('addTitle')), form),
+    clearResult: () => form.querySelector('.outcome')?.replaceChildren(),
     followLink() {
       if (!fill(location.hash)) return;
       // The code names the subscriber, so it does not stay in the address bar.

@@ -4,11 +4,9 @@ import { h, show } from '../../pages/shared/dom.ts';
 import { readInvitation } from '../../pages/shared/invitation.ts';
 import { joiningScreen, removal } from './joining.ts';
 import { failureNotice } from './problems.ts';
+import { standingOf } from './standing.ts';
 import { phoneStorage } from './storage.ts';
 import { Ticket } from './ticket.ts';
-
-const JUST_NAMED =
-  'Getting this pass told the operator who you are. A scan in the next few minutes could be matched to that by its time.';
 
 const agent = createAgent({ storage: phoneStorage(), channels: fetchChannels });
 const main = h('main', { class: 'stack' });
@@ -18,15 +16,12 @@ const [readiness, validity, news] = [
   h('div', { class: 'stack', role: 'status' }),
 ];
 let screen = new AbortController();
+let namedAt = 0;
 
-function describe({ validUntil, ending }: Subscription, isNamed: boolean): void {
-  const end = new Date(validUntil).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
-  show(validity, validUntil > Date.now() ? `Valid until ${end}` : 'Not valid at present');
-  show(
-    news,
-    ending && h('p', { class: 'notice warn' }, 'Renew your subscription to travel after that date.'),
-    isNamed && h('p', { class: 'hint' }, JUST_NAMED),
-  );
+function describe(service: Subscription): void {
+  const standing = standingOf(service, namedAt, Date.now());
+  show(validity, standing.validity);
+  show(news, ...standing.advice.map((text) => h('p', { class: 'notice warn' }, text)));
 }
 
 function passScreen(service: Subscription): HTMLElement[] {
@@ -39,11 +34,11 @@ function passScreen(service: Subscription): HTMLElement[] {
   ];
 }
 
-async function open(isNamed: boolean, linkedCode?: string): Promise<void> {
+async function open(linkedCode?: string): Promise<void> {
   const service = await agent.subscription(location.origin);
   screen.abort();
   screen = new AbortController();
-  if (service) describe(service, isNamed);
+  if (service) describe(service);
   main.replaceChildren(...(service ? passScreen(service) : joiningScreen(agent, linkedCode, afterChange)));
 }
 
@@ -51,17 +46,20 @@ async function afterChange(isNamed: boolean): Promise<void> {
   // Asks the browser not to clear the pass when space is short.
   void navigator.storage.persist();
   await agent.maintain();
-  await open(isNamed);
+  if (isNamed) namedAt = Date.now();
+  await open();
   main.querySelector('h1')?.focus();
 }
 
 /** Fetches the next period's credential when it is due, and keeps up with a revocation list. */
 async function renew(): Promise<void> {
   const before = await agent.subscription(location.origin);
-  if (!before || !navigator.onLine) return;
-  await agent.maintain();
+  if (!before) return;
+  if (navigator.onLine) await agent.maintain();
   const after = await agent.subscription(location.origin);
-  if (after) describe(after, after.validUntil > before.validUntil);
+  if (!after) return;
+  if (after.validUntil > before.validUntil) namedAt = Date.now();
+  describe(after);
 }
 
 async function keepOffline(): Promise<void> {
@@ -75,7 +73,7 @@ async function start(): Promise<void> {
   const { code } = readInvitation(location.hash);
   history.replaceState(null, '', location.pathname);
   keepOffline().catch(() => show(readiness, h('span', { class: 'badge warn' }, 'Needs a connection')));
-  await open(false, code);
+  await open(code);
   addEventListener('online', () => void renew());
   // A phone keeps an installed app in memory for weeks.
   document.addEventListener('visibilitychange', () => document.hidden || void renew());
