@@ -22,11 +22,11 @@ export function printable(text: string): string {
 
 export function explain(error: unknown): string {
   if (!(error instanceof Problem)) return printable(error instanceof Error ? error.message : String(error));
-  const { code, message, source, detail } = error.report;
+  const { code, message, source, detail, contact } = error.report;
   const cause = code === 'unreachable' && error.cause instanceof Error ? error.cause.message : undefined;
   const facts = [source, detail ?? cause].filter(Boolean).join(': ');
   const advice = code === 'clock_skew' ? ' Set the clock, or see anonpass service --help.' : '';
-  return printable(`${message}${facts && ` (${facts})`}${advice}`);
+  return printable(`${message}${facts && ` (${facts})`}${advice}${contact ? ` For help: ${contact}` : ''}`);
 }
 
 /** Runs a command. Its signal aborts on SIGINT or SIGTERM, so that it can end its sessions first. */

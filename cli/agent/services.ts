@@ -10,6 +10,7 @@ export interface ServiceFlags extends ClientFlags {
   /** False removes them. */
   readonly mirror?: string[] | false;
   readonly acceptClockSkew?: boolean;
+  readonly proveNewEntriesOnly?: boolean;
   readonly json?: boolean;
 }
 
@@ -47,12 +48,13 @@ export async function subscribe(address: string, code: string, flags: ServiceFla
 
 export function showServices(address: string | undefined, flags: ServiceFlags): Promise<void> {
   return withClient(flags, async ({ agent }) => {
-    const { mirror, acceptClockSkew } = flags;
-    const changing = mirror !== undefined || acceptClockSkew !== undefined;
+    const { mirror, acceptClockSkew, proveNewEntriesOnly } = flags;
+    const changing = (mirror ?? acceptClockSkew ?? proveNewEntriesOnly) !== undefined;
     if (changing)
       await agent.configure(serverOrigin(address ?? ''), {
         mirrors: mirror === false ? [] : mirror,
         acceptClockSkew,
+        proveNewEntriesOnly,
       });
     const all = await agent.subscriptions();
     const chosen = all.filter(({ server }) => address === undefined || server === serverOrigin(address));

@@ -50,6 +50,11 @@ function addServiceCommands(program: Command): void {
     .option('--no-mirror', 'compare with no mirror')
     .option('--accept-clock-skew', "go on when the service's clock is more than five minutes from this one")
     .option('--no-accept-clock-skew', 'stop when it is')
+    .option(
+      '--prove-new-entries-only',
+      'check a revocation list faster; this tells the service roughly when this device last checked',
+    )
+    .option('--no-prove-new-entries-only', 'check the whole list each time')
     .option('--json', 'print the subscriptions as JSON')
     .action(async (server: string | undefined, flags: ServiceFlags) =>
       (await services()).showServices(server, flags),

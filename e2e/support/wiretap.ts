@@ -37,6 +37,7 @@ export async function startWiretap() {
       `--proxy-server=127.0.0.1:${(proxy.address() as AddressInfo).port}`,
       '--proxy-bypass-list=<-loopback>',
     ],
+    heard,
     calls: (pathname: string) => heard.filter(({ url }) => url.pathname === pathname),
     close: () => proxy.close().closeAllConnections(),
   };

@@ -10,6 +10,7 @@ export async function grantAt({ records }: Context, server: string, time: number
   const record = await records.read(server);
   const holding = holdingAt(record, time);
   if (!holding) throw new Problem('no_key');
-  if (isRevocable(holding.key)) return clearedGrant(record.heads, holding, time);
+  if (isRevocable(holding.key))
+    return clearedGrant(record.heads, holding, time, async () => (await records.descriptor(server)).contact);
   return { holdingId: holding.id, credential: holding.credential, lastEpoch: holding.key.lastEpoch };
 }

@@ -63,6 +63,8 @@ export interface ProblemReport {
   readonly price?: number;
   /** The address at fault, when it may be a gateway or a mirror. */
   readonly source?: string;
+  /** For `revoked` and `banned`: whom to ask, in the service's words. */
+  readonly contact?: string;
   /** The other side's own words. Show them as text only. */
   readonly detail?: string;
 }

@@ -26,7 +26,8 @@ export async function transitCode(context: Context, server: string, wanted?: num
       const holding = holdingAt(record, now);
       if (holding?.id !== grant.holdingId) throw new Problem('no_key');
       const from = epochAt(now, holding.key.epochSeconds);
-      const to = Math.min(from + epochs - 1, grant.lastEpoch);
+      // A gate asks for the list's version in the first epoch only, so just the key can cut a code short.
+      const to = Math.min(from + epochs - 1, holding.key.lastEpoch);
       // Always the same seat: a pass is one rider's, and the other seats are for handing over.
       const seats = ownSeats(record, holding.key.seats).slice(0, 1);
       const [seat] = seats;

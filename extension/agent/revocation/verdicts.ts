@@ -29,11 +29,16 @@ function lastEpochUnder(heads: readonly ListHead[], head: ListHead, key: Service
 }
 
 /** Throws `revoked` or `banned`, so that a listed reader sends nothing, or `stale_list` if it does not know yet. */
-export function clearedGrant(heads: readonly ListHead[], holding: Holding, time: number): Grant {
+export async function clearedGrant(
+  heads: readonly ListHead[],
+  holding: Holding,
+  time: number,
+  contact: () => Promise<string | undefined>,
+): Promise<Grant> {
   const head = headFor(heads, holding.key, time);
   const verdict = head && verdictOn(holding, head);
   if (!verdict) throw new Problem('stale_list');
-  if ('excluded' in verdict) throw new Problem(verdict.excluded);
+  if ('excluded' in verdict) throw new Problem(verdict.excluded, { contact: await contact() });
   return {
     holdingId: holding.id,
     credential: verdict.credential,

@@ -11,6 +11,7 @@ import {
   anonpassServer,
   openSubscriptions,
   type ServerSettingsInput,
+  type ServiceOptions,
   type Subscriptions,
 } from '../../../server/index.ts';
 import { initCrypto } from '../../../wasm-crypto/index.ts';
@@ -31,6 +32,7 @@ export class World {
   /** Set by a test in which two devices use one seat on purpose. */
   collisionsExpected = false;
   subscriptions!: Subscriptions;
+  service!: ServiceOptions;
   readonly devices: Device[] = [];
   readonly #apps = new Map([SERVER, GATEWAY].map((origin) => [origin, Fastify({ pluginTimeout: 0 })]));
   #table!: SessionTable;
@@ -51,6 +53,7 @@ export class World {
     await server.register(anonpassServer, { ...service, gateways: [describeGateway(settings)] });
     const descriptor = async () => (await server.inject(PATHS.descriptor)).json();
     await this.#apps.get(GATEWAY)!.register(gateway, { settings, store, now, descriptor });
+    this.service = service;
     this.subscriptions = await openSubscriptions(service);
     this.#table = new SessionTable(store, now);
     return async () => {
