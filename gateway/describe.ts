@@ -12,7 +12,9 @@ export function describeGateway({ origin, sites, ownSites }: GatewaySettings): G
   return {
     origin,
     sites: described.map((site, i) => {
-      const prices = all[i]!.prices.map(({ path, credits }) => ({ path, credits }));
+      const prices = all[i]!.prices.map(({ parameters, ...price }) =>
+        parameters.length > 0 ? { ...price, parameters } : price,
+      );
       return prices.length > 0 ? { ...site, prices } : site;
     }),
   };

@@ -159,5 +159,5 @@ test('prices are in the descriptor', () => {
     ownSites: [{ name: 'Shop', origin: 'https://shop.example', prices: [SHOP.prices[2]] }],
   });
   const prices = describeGateway(settings).sites.map((site) => site.prices);
-  expect(prices).toEqual([undefined, [{ path: '/story.php', credits: 1 }]]);
+  expect(prices).toEqual([undefined, [SHOP.prices[2]]]);
 });

@@ -86,7 +86,7 @@ test('an expired account is signed in again, and the request repeated with its b
     else
       request.pipe(
         response.writeHead(200, {
-          'set-cookie': [valid, ...(request.method === 'GET' ? ['remember=me'] : [])],
+          'set-cookie': [valid, ...(request.url === '/story' ? ['remember=me'] : [])],
           'content-type': 'application/octet-stream',
         }),
       );
@@ -97,7 +97,7 @@ test('an expired account is signed in again, and the request repeated with its b
   });
   const secret = await login();
   expect((await get('/login', secret)).status).toBe(403);
-  const first = await get('/', secret);
+  const first = await get('/story', secret);
   expect([first.status, first.headers['set-cookie']]).toEqual([200, undefined]);
 
   const afterExpiry = (body: string) => {

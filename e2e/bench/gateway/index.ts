@@ -9,19 +9,21 @@ import { EPOCH_SECONDS, newSecret, SERVER, testIssuer } from '../../support/issu
 import { figure, type Bench, type Benchmark } from '../bench.ts';
 import type { Results } from '../measure.ts';
 import { PAGE_BYTES } from './content.ts';
-import { compare, PARALLEL, warmUp, type Route } from './load.ts';
+import { compare, download, PARALLEL, times, type Route } from './load.ts';
 import { idleSessions, slowDownload } from './memory.ts';
 import { startService, type Order } from './processes.ts';
 
 const GATEWAY = 'gateway.anonpass.localhost';
 const SIZES = { '1B': 1, '1KB': 1024, '64KB': 65_536, '1MB': 1 << 20, '16MB': 16 << 20 };
+/** Enough for the compiler to have optimised what runs once for each request. */
+const WARM_UP_REQUESTS = 15_000;
 const NAMES = ['direct', 'bare', 'gateway'];
 
 async function compareRoutes(bench: Bench, routes: Route[]): Promise<Results> {
   const results: Results = {};
   const rows = [];
   const cases = Object.entries(SIZES).map(([name, bytes]) => ({ name, bytes, path: `/bytes/${bytes}` }));
-  for (const route of routes) await warmUp(route, '/bytes/1', 2500);
+  for (const route of routes) await times(WARM_UP_REQUESTS, () => download(route, '/bytes/1'));
   for (const { name, bytes, path } of [...cases, { name: 'page-500KB', bytes: PAGE_BYTES, path: '/page' }]) {
     bench.progress(`Fetching ${name} by each route`);
     const timings = await compare(routes, path);

@@ -38,22 +38,25 @@ export async function download(
 }
 
 async function repeat(route: Route, path: string, forMs: number): Promise<number[]> {
-  const times: number[] = [];
+  const spans: number[] = [];
   const endMs = performance.now() + forMs;
   do {
     const startMs = performance.now();
     await download(route, path);
-    times.push(performance.now() - startMs);
+    spans.push(performance.now() - startMs);
   } while (performance.now() < endMs);
-  return times;
+  return spans;
 }
 
-export async function inParallel<T>(work: () => Promise<T>): Promise<T[]> {
+function inParallel<T>(work: () => Promise<T>): Promise<T[]> {
   return Promise.all(Array.from({ length: PARALLEL }, work));
 }
 
-export async function warmUp(route: Route, path: string, forMs: number): Promise<void> {
-  await inParallel(() => repeat(route, path, forMs));
+export async function times(count: number, work: () => Promise<unknown>): Promise<void> {
+  let left = count;
+  await inParallel(async () => {
+    while (left-- > 0) await work();
+  });
 }
 
 async function takeTurn(route: Route, path: string): Promise<Timing> {
@@ -67,7 +70,7 @@ async function takeTurn(route: Route, path: string): Promise<Timing> {
 
 export async function compare(routes: readonly Route[], path: string): Promise<Timing[]> {
   const turns = routes.map((): Timing[] => []);
-  for (const route of routes) await warmUp(route, path, 3 * TURN_MS);
+  for (const route of routes) await inParallel(() => repeat(route, path, 3 * TURN_MS));
   for (let round = 0; round < ROUNDS; round++) {
     for (const [i, route] of routes.entries()) turns[i]!.push(await takeTurn(route, path));
   }

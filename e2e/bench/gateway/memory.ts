@@ -1,11 +1,11 @@
 /** What the gateway holds for a slow download, and for a session that is doing nothing. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Result } from '../measure.ts';
-import { download, inParallel, type Route } from './load.ts';
+import { download, times, type Route } from './load.ts';
 
 const MB = 1_000_000;
 const DOWNLOAD_BYTES = 1000 * MB;
-const IDLE_SESSIONS = 8000;
+const IDLE_SESSIONS = 4000;
 
 /** The reader takes 10 MB and then stalls for a tenth of a second, far slower than the site sends. */
 export async function slowDownload(route: Route): Promise<Result> {
@@ -27,13 +27,9 @@ export async function slowDownload(route: Route): Promise<Result> {
 
 /** Each session reads one file and is then left. `bytes` is the heap that one adds. */
 export async function idleSessions(route: Route, login: () => Promise<Route>): Promise<Result> {
-  const addSessions = async (count: number): Promise<void> => {
-    let left = count;
-    await inParallel(async () => {
-      while (left-- > 0) await download(await login(), '/bytes/1');
-    });
-  };
-  await addSessions(IDLE_SESSIONS / 8);
+  const addSessions = (count: number): Promise<void> =>
+    times(count, async () => download(await login(), '/bytes/1'));
+  await addSessions(IDLE_SESSIONS / 2);
   const before = await route.service.usage(true);
   await addSessions(IDLE_SESSIONS);
   const after = await route.service.usage(true);
