@@ -18,7 +18,7 @@ const STYLE = new Html(`
   body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
   h1 { margin-bottom: 0; } h2 { margin: 2rem 0 0; font-size: 1.2rem; }
   p, .axis, th { color: var(--faint); } p { margin: 0 0 1rem; }
-  .plots { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fit, minmax(18rem, 1fr)); }
+  .plots { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fit, minmax(min(20rem, 100%), 1fr)); }
   figure { margin: 0; padding: 1rem; border: 1px solid #8885; border-radius: .5rem; }
   figcaption, .axis { display: flex; justify-content: space-between; align-items: baseline; }
   figcaption b { font-size: 1.6rem; } .axis { font-size: .8rem; } .refusals { --line: light-dark(#b3401f, #ff9c7d); }
