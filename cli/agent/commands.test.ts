@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { startDemo, type Demo } from '../../e2e/support/demo.ts';
 import { freePort } from '../../e2e/support/programs.ts';
 import { eventually, musicAt, newDevice, newSubscriber } from './testing/subscriber.ts';
@@ -10,6 +10,8 @@ beforeAll(
   async () => void (demo = await startDemo(['--epoch-seconds', '60', '--seats', '4', '--codes', '9'])),
 );
 afterAll(() => demo.stop());
+// Each test starts several processes.
+vi.setConfig({ testTimeout: 180_000 });
 
 const ARTICLE_TEXT = 'The returns slot at Saltmarsh Quay';
 

@@ -1,22 +1,16 @@
-import { once } from 'node:events';
 import { createServer } from 'node:https';
-import { connect, createServer as createTcpServer, type AddressInfo, type Server } from 'node:net';
+import { createServer as createTcpServer } from 'node:net';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { TLSSocket } from 'node:tls';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { freePort, ROOT } from '../../e2e/support/programs.ts';
 import { certify, scratch } from '../deployment/testing/scratch.ts';
 import { nodeChannels, parseSocks } from './connections.ts';
+import { listen, startSocks } from './testing/socks.ts';
 import { launch } from './testing/subscriber.ts';
 
 const HOST = 'auth.anonpass.localhost';
-
-async function listen(server: Server): Promise<number> {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close());
-  return (server.address() as AddressInfo).port;
-}
 
 /** A server that tries to recognise its callers by their connection or their TLS session. */
 async function startTracker() {
@@ -56,30 +50,11 @@ test('a channel resumes its own TLS session, and shares neither that nor its con
 });
 
 test('through SOCKS, the proxy gets the name, and a user name for each channel', async () => {
-  const asked: { user: string; host: string }[] = [];
-  const proxy = createTcpServer(async (client) => {
-    const read = async (): Promise<Buffer> => (await once(client, 'data'))[0];
-    await read();
-    client.write(Uint8Array.of(5, 2));
-    const login = await read();
-    client.write(Uint8Array.of(1, 0));
-    const target = await read();
-    asked.push({
-      user: login.toString('latin1', 2, 2 + login[1]!),
-      host: target.toString('latin1', 5, target.length - 2),
-    });
-    const onward = connect(target.readUInt16BE(target.length - 2), '127.0.0.1');
-    client.write(Uint8Array.of(5, 0, 0, 1, 0, 0, 0, 0, 0, 0));
-    client
-      .on('error', () => {})
-      .pipe(onward)
-      .on('error', () => {})
-      .pipe(client);
-  });
+  const { port, asked } = await startSocks();
   const { run } = await startTracker();
-  expect(
-    await run(`await get(a, '/close'); await get(a, '/'); await get(b, '/');`, await listen(proxy)),
-  ).toMatchObject({ status: 0 });
+  expect(await run(`await get(a, '/close'); await get(a, '/'); await get(b, '/');`, port)).toMatchObject({
+    status: 0,
+  });
   expect(asked.map(({ host }) => host)).toEqual([HOST, HOST, HOST]);
   expect(asked.map(({ user }) => user === asked[0]!.user)).toEqual([true, true, false]);
 });

@@ -42,7 +42,9 @@ export class World {
     await initCrypto();
     const now = () => this.time.now;
     const store = await freshStore('embedded', now);
-    const settings = GatewaySettings.parse({ origin: GATEWAY, server: SERVER });
+    const prices = [{ path: '/paid/*', credits: 2 }];
+    const sites = given.credits ? [{ name: 'News', label: 'news', url: 'https://news.example', prices }] : [];
+    const settings = GatewaySettings.parse({ origin: GATEWAY, server: SERVER, sites });
     const service = {
       store,
       masterSecret: randomBytes(32),
@@ -52,7 +54,8 @@ export class World {
     const server = this.#apps.get(SERVER)!;
     await server.register(anonpassServer, { ...service, gateways: [describeGateway(settings)] });
     const descriptor = async () => (await server.inject(PATHS.descriptor)).json();
-    await this.#apps.get(GATEWAY)!.register(gateway, { settings, store, now, descriptor });
+    const resolve = () => Promise.reject(new Error('Tests resolve no names.'));
+    await this.#apps.get(GATEWAY)!.register(gateway, { settings, store, now, descriptor, resolve });
     this.service = service;
     this.subscriptions = await openSubscriptions(service);
     this.#table = new SessionTable(store, now);
@@ -63,7 +66,7 @@ export class World {
   }
 
   async deliver({ url, method, headers, body }: ChannelRequest): Promise<ChannelAnswer> {
-    const app = this.#apps.get(new URL(url).origin);
+    const app = this.#apps.get(new URL(url).origin.replace('//news.', '//'));
     if (!app) throw new Error('There is no such host.');
     const answer = await app.inject({ url, method, headers, body });
     return {
