@@ -13,7 +13,7 @@ import type { Site } from './site.ts';
 
 export interface Question {
   readonly site: Site;
-  /** The origin that the site believes it has. */
+  /** The origin at which readers find the site. */
   readonly origin: string;
   /** Path and query, as sent. */
   readonly target: string;

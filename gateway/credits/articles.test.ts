@@ -104,6 +104,8 @@ test('an article is named by its host, its path and the parameters that choose i
     sites: [{ name: 'B', label: 'b', url: other.url, ...SHOP }],
   });
   expect(await nameOf('/paid/a', { host: `b.${GATEWAY}` })).not.toBe(await nameOf('/paid/a'));
+  const moved = await startShop();
+  expect(await moved.nameOf('/paid/a')).toBe(await nameOf('/paid/a'));
   const secret = await buy('/story.php?id=1');
   expect(await statuses(secret, '/story.php?from=mail&id=1')).toEqual([200]);
   const others = ['id=2', 'id=1&id=2', 'id=1&ID=2', 'id=1&%69d=2', 'id=1&id[]=2', 'id=1&a=b;id=2'];

@@ -1,6 +1,7 @@
 /**
  * Which requests are for an article that is sold singly, and what its buyer may fetch.
  * An article's name is the SHA-256 of the JSON array `["anonpass article 1", host, path, parameters]`.
+ * The host is the one that readers see, without its port, so a purchase outlasts a move of the upstream.
  */
 import { hash } from 'node:crypto';
 import { ARTICLE_HEADER, PRICE_HEADER } from '../../protocol/credits.ts';
@@ -27,7 +28,7 @@ export function articleAt({ prices }: Site, origin: string, target: string): Art
     matching.some(({ parameters }) => parameters.includes(name.split('[', 1)[0]!)),
   );
   // Sites redirect to add or drop a final slash, which must not cost a second payment.
-  const parts = ['anonpass article 1', new URL(origin).host, path.replace(/\/$/, ''), choosing];
+  const parts = ['anonpass article 1', new URL(origin).hostname, path.replace(/\/$/, ''), choosing];
   return {
     name: hash('sha256', JSON.stringify(parts), 'base64url'),
     credits: Math.max(...matching.map(({ credits }) => credits)),

@@ -8,6 +8,8 @@ import type { AddressMap } from './request-headers.ts';
 
 export interface Destination {
   readonly site: Site;
+  /** The origin at which readers find it. */
+  readonly publicOrigin: string;
   /** The origin that the site believes it has, and the one to connect to. */
   readonly origin: string;
   readonly dial: string;
@@ -26,6 +28,7 @@ export interface Destination {
 export function proxiedDestination(directory: SiteDirectory<Site>, route: Route<Site>): Destination {
   return {
     site: route.site,
+    publicOrigin: route.proxied,
     origin: route.upstream,
     dial: route.upstream,
     isNamedHost: !route.byDomainRule,
@@ -54,6 +57,7 @@ export function ownDestination(site: Site, origin: string, upstream: string): De
   const { protocol, host } = new URL(origin);
   return {
     site,
+    publicOrigin: origin,
     origin,
     dial: upstream,
     isNamedHost: true,

@@ -51,9 +51,9 @@ export class Router {
         if (hostnameIn(headers.host) !== this.#directory.gateway.hostname) throw unknownSite();
         return await this.#entrance(target, response);
       }
-      const { site, origin } = destination;
+      const { site, publicOrigin: origin } = destination;
       checkMethod(site, method);
-      const isOpen = isPreflight(request) || isAnonymous(site, method, origin, target);
+      const isOpen = isPreflight(request) || isAnonymous(site, method, destination.origin, target);
       const admission = await admit(this.#services, { site, origin, target, headers, isOpen }, response);
       admittedTo = site;
       const signInSite = this.#signInSite(destination);
