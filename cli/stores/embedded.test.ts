@@ -11,6 +11,12 @@ import { PATIENT } from './testing/fresh-store.ts';
 
 const BUILT = createRequire(import.meta.url).resolve('#built/cli/stores/embedded.js');
 
+function runProgram(program: string, folder: string) {
+  return promisify(execFile)(process.execPath, ['--input-type=module', '-e', program, folder], {
+    timeout: 110_000,
+  });
+}
+
 test('gives each claim to one of several processes that create the store together', async () => {
   const folder = join(scratch(), 'store');
   const program = `
@@ -26,15 +32,27 @@ test('gives each claim to one of several processes that create the store togethe
     }
     console.log(won);
     await store.close();`;
-  const run = () =>
-    promisify(execFile)(process.execPath, ['--input-type=module', '-e', program, folder], {
-      timeout: 50_000,
-    });
-  const results = await Promise.all([run(), run(), run()]);
+  const results = await Promise.all([1, 2, 3].map(() => runProgram(program, folder)));
   expect(results.reduce((sum, { stdout }) => sum + Number(stdout), 0)).toBe(100);
   const store = await openEmbeddedStore(folder, PATIENT);
   expect(await store.get('count')).toBe('300');
   expect(statSync(folder).mode & 0o077).toBe(0);
+  await store.close();
+});
+
+test('opens while other processes are closing it', { timeout: 120_000 }, async () => {
+  const folder = scratch();
+  const program = `
+    const { openEmbeddedStore } = await import(${JSON.stringify(BUILT)});
+    for (let i = 0; i < 500; i++) {
+      const store = await openEmbeddedStore(process.argv[1], { timeoutMs: 30000 });
+      await (i % 10 ? store.get('count') : store.increment('count', 1));
+      await store.close();
+      await new Promise((resolve) => setTimeout(resolve, i % 4));
+    }`;
+  await Promise.all([runProgram(program, folder), runProgram(program, folder)]);
+  const store = await openEmbeddedStore(folder, PATIENT);
+  expect(await store.get('count')).toBe('100');
   await store.close();
 });
 

@@ -1,7 +1,8 @@
 /** The default store: an LMDB file that any number of processes on one machine may open. */
 import { mkdirSync } from 'node:fs';
-import { open, type RootDatabase } from 'lmdb';
+import type { RootDatabase } from 'lmdb';
 import type { Change, Claim, Entry, Store } from '../../protocol/store.ts';
+import { openEnvironment } from './embedded-file.ts';
 import { isLive, Tables } from './embedded-tables.ts';
 import {
   checkFormat,
@@ -29,8 +30,7 @@ export interface EmbeddedOptions {
 /** Opens the store in `folder`, and creates it, readable by its owner alone, if it is not there. */
 export async function openEmbeddedStore(folder: string, options: EmbeddedOptions = {}): Promise<Store> {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  // Without overlapping sync, a commit is on disk before anyone sees it, so every change is durable.
-  const root = open({ path: folder, noSubdir: false, overlappingSync: false, eventTurnBatching: false });
+  const root = await openEnvironment(folder);
   try {
     const about = root.openDB<string, string>('about', { encoding: 'string' });
     if (about.get('format') === undefined) about.putSync('format', FORMAT);

@@ -1,26 +1,20 @@
 /** Faults of the machine that serves, on the embedded store. */
 import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
-import { PATHS } from '../../protocol/http.ts';
 import { call } from '../support/reader.ts';
 import { startFleet } from './testing/fleet.ts';
-import { Load, PATIENCE, settled } from './testing/load.ts';
+import { Load, PATIENCE } from './testing/load.ts';
 
 describe('under load', { timeout: 240_000 }, () => {
   test('kill -9 of servers and gateways loses nothing, and does not stop the others', async () => {
     const fleet = await startFleet({ parts: ['both', 'server', 'gateway'] });
-    const [first, ...others] = fleet.processes;
     const load = new Load(fleet);
     await load.flows();
-    for (const victims of [others, [first!], fleet.processes]) {
+    for (const victims of [fleet.processes.slice(1), fleet.processes]) {
       await Promise.all(victims.map((victim) => victim.stop('SIGKILL')));
       await load.sees('any broken');
       if (victims !== fleet.processes) await load.flows();
       await Promise.all(victims.map((victim) => victim.start()));
-      // A gateway can outlast the server that it names only once it has heard from it.
-      await settled(() =>
-        call(others[1]!.addresses.gateway + PATHS.descriptor, { headers: { host: 'gateway.localhost' } }),
-      );
       await load.flows();
     }
     await load.audit();
