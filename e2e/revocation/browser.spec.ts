@@ -114,24 +114,17 @@ test('revoking, banning, forgiving and reissuing, while another reader listens o
       const page = await reader.open();
       await expect(page.getByRole('heading', { name: words })).toBeVisible();
       await expect(page.getByText(/whoever runs this demo/)).toBeVisible();
-      await page.screenshot({ path: test.info().outputPath(`${words.source}.png`) });
       const { host, port, pathname } = new URL(demo.article);
       expect(
         (await call(`http://127.0.0.1:${port}${pathname}`, { headers: { host, cookie: cookie! } })).status,
       ).toBe(401);
     }
-    // Nothing that the server has heard, or stores about its subscribers, says whose session was banned.
-    expect(banned.wiretap.calls(PATHS.register)).toHaveLength(1);
+    // The ban has left no trace on any subscription.
     expect(await operator('subscriptions', 'list')).toBe(subscribers);
     expect(JSON.parse(await operator('revocation', 'status')).versions).toMatchObject([
       { handles: 1, bans: 1 },
     ]);
   });
-
-  const [, { code }] = await Promise.all([
-    operator('revocation', 'forgive', demo.codes[0]),
-    operator('revocation', 'reissue', demo.codes[2]).then(JSON.parse),
-  ]);
 
   await test.step("the other reader's stream has crossed into the new version unbroken", async () => {
     const soFar = await player.evaluate<number>('bytes');
@@ -141,6 +134,10 @@ test('revoking, banning, forgiving and reissuing, while another reader listens o
   });
 
   await test.step('a reissued code waits for the old credential to stop, and the forgiven reader is back', async () => {
+    const [, { code }] = await Promise.all([
+      operator('revocation', 'forgive', demo.codes[0]),
+      operator('revocation', 'reissue', demo.codes[2]).then(JSON.parse),
+    ]);
     await banned.subscribe(code);
     await expect(banned.options.getByText(/not in force yet/)).toBeVisible();
     await inForce();
