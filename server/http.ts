@@ -43,7 +43,15 @@ export function isToken(given: string, expected: string): boolean {
 }
 
 /** An error's message or properties can quote a request, so the log gets only its kind and its place in the code. */
-export function describeFault(thrown: unknown): { type: string; code?: string; at: string[] } {
+export function describeFault(thrown: unknown): {
+  type: string;
+  code?: string;
+  message?: string;
+  at?: string[];
+} {
+  // Our own refusals never do.
+  if (thrown instanceof AnonPassError)
+    return { type: thrown.name, code: thrown.code, message: thrown.message };
   if (!(thrown instanceof Error)) return { type: typeof thrown, at: [] };
   const frames = (thrown.stack ?? '')
     .replace(thrown.message, '')

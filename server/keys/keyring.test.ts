@@ -1,5 +1,5 @@
 import { decodeJwt, decodeProtectedHeader } from 'jose';
-import { afterEach, beforeEach, expect, onTestFinished, test } from 'vitest';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { periodEndMs, periodStartMs } from '../../protocol/epochs.ts';
 import { ticketVerifier } from '../../protocol/tickets.ts';
 import { openBase } from '../base.ts';
@@ -44,11 +44,18 @@ test('the next key comes a week ahead, a session crosses into it, and the old on
 });
 
 test('new settings apply to keys not yet published, on every replica', async () => {
-  const changed = await startServer({ store: server.store, time: server.time, settings: { seats: 5, epochSeconds: 30 } });
+  const changed = await startServer({
+    store: server.store,
+    time: server.time,
+    settings: { seats: 5, epochSeconds: 30 },
+  });
   onTestFinished(() => changed.app.close());
   await server.app.close();
   server.time.now = FEBRUARY - DAY_MS;
-  expect((await changed.keys()).map(({ seats, epochSeconds }) => [seats, epochSeconds])).toEqual([[1, 60], [5, 30]]);
+  expect((await changed.keys()).map(({ seats, epochSeconds }) => [seats, epochSeconds])).toEqual([
+    [1, 60],
+    [5, 30],
+  ]);
   await changed.close();
 });
 
@@ -76,10 +83,23 @@ test('secrets are sealed in the store, and absent from the descriptor', async ()
   const ring = JSON.parse((await server.store.get(RING_KEY))!);
   const { secretKey } = keyring.keysOf(SUBSCRIPTION_SERIES)[0]!;
   const { d } = keyring.ticketKeyAt(server.time.now).privateKey.export({ format: 'jwk' });
-  expect(Buffer.from(ring.periodKeys[0].sealed, 'base64url').includes(Buffer.from(secretKey.subarray(-32)))).toBe(false);
-  expect(Buffer.from(ring.ticketKeys[0].sealed, 'base64url').includes(Buffer.from(d!, 'base64url'))).toBe(false);
+  expect(
+    Buffer.from(ring.periodKeys[0].sealed, 'base64url').includes(Buffer.from(secretKey.subarray(-32))),
+  ).toBe(false);
+  expect(Buffer.from(ring.ticketKeys[0].sealed, 'base64url').includes(Buffer.from(d!, 'base64url'))).toBe(
+    false,
+  );
   expect(JSON.stringify([ring, await server.descriptor()])).not.toContain(d);
   expect(() => base.vault.open('another key', ring.periodKeys[0].sealed)).toThrow();
+});
+
+test("a server whose clock is far from the store's changes no key", async () => {
+  const published = (await server.descriptor()).keys;
+  const storeTime = vi.spyOn(server.store, 'time').mockResolvedValue(Date.UTC(2000, 0));
+  server.time.now = MARCH;
+  expect((await server.descriptor()).keys).toEqual(published);
+  storeTime.mockRestore();
+  expect((await server.descriptor()).keys).not.toEqual(published);
 });
 
 test('a running server puts its keys back into a store that lost them', async () => {

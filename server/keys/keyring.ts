@@ -9,6 +9,7 @@ import { decodeRecord, encodeRecord } from '../records.ts';
 import { advance, EMPTY_RING, RING_KEY, type KeySeries, type Ring } from './ring.ts';
 
 export const SUBSCRIPTION_SERIES = 'subscription';
+const MAX_SKEW_MS = 3_600_000;
 
 export interface PublishedKey extends Period {
   readonly keyId: string;
@@ -19,7 +20,7 @@ export interface PublishedKey extends Period {
 export interface PeriodKey extends PublishedKey {
   readonly series: string;
   readonly secretKey: Uint8Array;
-readonly dropAt: number;
+  readonly dropAt: number;
 }
 
 export interface TicketKey {
@@ -30,6 +31,16 @@ export interface TicketKey {
 
 export const unknownKey = (): AnonPassError =>
   new AnonPassError('unknown_key', 'The service has no such key. Fetch its descriptor again.');
+
+/** A machine whose clock is far ahead would drop the keys in use, for every replica and for good. */
+async function checkClock({ store, clock }: Base): Promise<void> {
+  const storeMs = await store.time();
+  if ([Date.now(), clock()].some((nowMs) => Math.abs(nowMs - storeMs) <= MAX_SKEW_MS)) return;
+  throw new AnonPassError(
+    'unavailable',
+    "This machine's clock and the store's are over an hour apart, so no key is changed.",
+  );
+}
 
 export class Keyring {
   readonly #base: Base;
@@ -83,13 +94,11 @@ export class Keyring {
       // A store that was wiped or rolled back gets the keys again, since readers hold credentials under them.
       const newest = stored.revision >= this.#ring.revision ? stored : this.#ring;
       const next = await advance(this.#base, newest, this.#series);
-      const expect = [{ key: RING_KEY, value: text }];
-      if (
-        next === stored ||
-        (await store.commit({ expect, put: [{ key: RING_KEY, value: encodeRecord(next) }], durable: true }))
-      ) {
+      if (next === stored) return this.#adopt(next);
+      await checkClock(this.#base);
+      const put = [{ key: RING_KEY, value: encodeRecord(next) }];
+      if (await store.commit({ expect: [{ key: RING_KEY, value: text }], put, durable: true }))
         return this.#adopt(next);
-      }
     }
   }
 

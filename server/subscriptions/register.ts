@@ -26,13 +26,29 @@ function checkEntitled(subscription: Subscription, key: PeriodKey, nowMs: number
   }
 }
 
-function repeated(stored: string, commitment: string): string {
-  const earlier = decodeRecord<Registration>(stored);
-  if (earlier.commitment === commitment) return earlier.signature;
-  throw new AnonPassError(
-    'already_registered',
-    'This code already has its credential for this period, on another device.',
-  );
+/** Stores a registration unless its slot has one, and returns whichever is there. */
+async function keepFirst(
+  service: Service,
+  key: PeriodKey,
+  slot: string,
+  mine: Registration,
+): Promise<Registration> {
+  const { store, clock } = service;
+  const save = (expected: string | undefined, value: string): Promise<boolean> =>
+    store.commit({
+      expect: [{ key: slot, value: expected }],
+      put: [{ key: slot, value, ttlMs: keyRecordTtlMs(key, clock()) }],
+      durable: true,
+    });
+  if (await save(undefined, encodeRecord(mine))) {
+    // The count is only shown to the operator, so it is no reason to withhold a credential.
+    await countHolder(service, key).catch(() => undefined);
+    return mine;
+  }
+  // The earlier write may be visible without having reached the disk or the replicas, so it is made again.
+  const earlier = await store.get(slot);
+  if (earlier !== undefined && (await save(earlier, earlier))) return decodeRecord(earlier);
+  throw new AnonPassError('unavailable', 'The registration could not be stored. Send it again.');
 }
 
 /** Returns the signature, once it is safely stored. */
@@ -56,21 +72,10 @@ export async function register(
   if (!isRepeat) checkEntitled(subscription, key, clock());
   const job = { keyId: key.keyId, key: key.secretKey, message, clearance };
   const signature = toBase64url(await workers.run('other', PROOFS, 'issueCredential', job));
-
-  const save = (expected: string | undefined, value: string): Promise<boolean> =>
-    store.commit({
-      expect: [{ key: slot, value: expected }],
-      put: [{ key: slot, value, ttlMs: keyRecordTtlMs(key, clock()) }],
-      durable: true,
-    });
-  if (stored === undefined && (await save(undefined, encodeRecord({ commitment, signature })))) {
-    // The count is only shown to the operator, so it is no reason to withhold a credential.
-    await countHolder(service, key).catch(() => undefined);
-    return signature;
-  }
-  const winner = stored ?? (await store.get(slot));
-  const earlier = winner === undefined ? undefined : repeated(winner, commitment);
-  // The first write may have been seen without ever reaching the disk or the replicas.
-  if (winner !== undefined && earlier !== undefined && (await save(winner, winner))) return earlier;
-  throw new AnonPassError('unavailable', 'The registration could not be stored. Send it again.');
+  const kept = await keepFirst(service, key, slot, { commitment, signature });
+  if (kept.commitment === commitment) return kept.signature;
+  throw new AnonPassError(
+    'already_registered',
+    'This code already has its credential for this period, on another device.',
+  );
 }
