@@ -34,6 +34,13 @@ for (const browser of BROWSERS) {
 
       await reader.closeTabs();
       await expect.poll(async () => (await reader.service()).session.state, SOON).toBe('none');
+      const reups = front.calls('/reup').length;
+      const leftovers = browser === 'chrome' ? 'cookies.getAll' : 'contextualIdentities.query';
+      await expect
+        .poll(async () => JSON.stringify(await reader.api(leftovers, {})))
+        .not.toMatch(/anon-?pass|press/i);
+      expect(await reader.tabs(reader.driver.url('channel'))).toEqual([]);
+      expect(front.calls('/reup')).toHaveLength(reups);
     });
   });
 }

@@ -18,7 +18,6 @@ export interface Context {
 export interface Firefox {
   /** The address of one of the extension's files. */
   url(path: string): string;
-  /** Installs the extension, or updates it. */
   install(): Promise<void>;
   contexts(): Promise<Context[]>;
   /** The result has to survive JSON. The expression runs as if the reader had clicked. */
@@ -47,6 +46,9 @@ export async function launchFirefox({ folder: kept, prefs }: FirefoxOptions = {}
     extraPrefsFirefox: {
       'extensions.webextensions.uuids': JSON.stringify({ [FIREFOX_ID]: UUID }),
       'extensions.webextOptionalPermissionPrompts': false,
+      // The extension is installed only until Firefox closes, and this keeps its data for the next time.
+      'extensions.webextensions.keepStorageOnUninstall': true,
+      'extensions.webextensions.keepUuidOnUninstall': true,
       'network.dns.forceResolve': '127.0.0.1',
       'network.proxy.type': 0,
       'network.trr.mode': 5,

@@ -7,7 +7,7 @@ import { inTurn, type Identities } from './identities.ts';
 import { Refusal } from './refusal.ts';
 import type { Identity, Service } from './service.ts';
 import { saveIdentity, savePreferences } from './services.ts';
-import { closeTabs, findTab, holdAddress, openBeside, type Tab } from './tabs.ts';
+import { closeTabs, findTab, heldAddress, holdAddress, openBeside, type Tab } from './tabs.ts';
 
 /** How often in a row a gateway may turn a session away before the reader is told. */
 const MAX_REFUSALS = 3;
@@ -46,7 +46,12 @@ export class Entrance {
     return [...this.#expected.values()].some((tab) => tab.service === service && tab.until > Date.now());
   }
 
-  /** The tab has arrived, or has gone. */
+  /** The tab shows one of the service's pages. Word of an earlier one can come late, while it waits for its login. */
+  arrived(tabId: number): void {
+    if (this.#expected.get(tabId)?.until !== Infinity) this.settle(tabId);
+  }
+
+  /** The tab no longer waits. */
   settle(tabId: number): void {
     this.#expected.delete(tabId);
   }
@@ -110,7 +115,10 @@ export class Entrance {
     request: Request,
   ): Promise<boolean | undefined> {
     const tab = await findTab(held.id);
-    if (tab === undefined || !this.#expected.has(tab.id)) return false;
+    if (tab === undefined || heldAddress(tab) === undefined) {
+      this.settle(held.id);
+      return false;
+    }
     if ((await this.#identities.status(service))?.id !== session.id) return undefined;
     const identity = await this.#identities.assume(service, session);
     if (needsOwnIdentity(service, request.url)) return undefined;

@@ -9,17 +9,19 @@ import { inTurn } from './identities.ts';
 import { proxiedAddress, subscriptionLink } from './links.ts';
 import { Refusal } from './refusal.ts';
 import { refusePrivateWindow, type Handlers, type Sender } from './router.ts';
-import { overlap, scopeOf } from './scope.ts';
+import { cookiePatterns, overlap, scopeOf } from './scope.ts';
 import { patternsOf, type Service } from './service.ts';
 import { savePreferences } from './services.ts';
 import { parseSettings } from './settings.ts';
-import { findTab, holdAddress, isParked, parkTabs, type Tab } from './tabs.ts';
+import { findTab, heldAddress, isParked, parkTabs, type Tab } from './tabs.ts';
 
 export function createHandlers(background: Background): Handlers {
   const { agent, adapter, services, identities, entrance } = background;
   const describe = (service: Service): Promise<ServiceView> => describeService(service, adapter);
-  const hostsOf = ({ subscription }: Service): string[] =>
-    patternsOf(subscription, subscription.settings.mirrors);
+  const hostsOf = ({ subscription, scope }: Service): string[] => [
+    ...patternsOf(subscription, subscription.settings.mirrors),
+    ...cookiePatterns(scope),
+  ];
 
   /** The hold page goes nowhere but to a subscribed site, whatever address it was given. */
   function heldBy(url: string, { tab }: Sender): { service: Service; tab: Tab } {
@@ -32,8 +34,8 @@ export function createHandlers(background: Background): Handlers {
   async function describeTab(tab: Tab | undefined): Promise<TabView> {
     if (tab?.incognito) return { kind: 'private_window' };
     const url = tab?.url;
-    const held = [false, true].some((parked) => url?.startsWith(holdAddress('', parked)));
-    const service = services.covering(held ? url?.replace(/.*?#/, '') : url);
+    const held = tab && heldAddress(tab);
+    const service = services.covering(held ?? url);
     if (tab && service) {
       const anonymous = !held && isAnonymous(service, tab.id);
       return { kind: 'service', service: await describe(service), anonymous };

@@ -26,7 +26,5 @@ export function proxiedAddress(gateways: readonly Gateway[], url: string | undef
 export function subscriptionLink(url: string | undefined): { server: string; code: string } | undefined {
   const link = parseWebAddress(url);
   const code = new URLSearchParams(link?.hash.slice(1)).get('code');
-  return link && code && /^\/(anonpass\/.*)?$/.test(link.pathname)
-    ? { server: link.origin, code }
-    : undefined;
+  return link && code && link.pathname === '/anonpass/subscribe' ? { server: link.origin, code } : undefined;
 }

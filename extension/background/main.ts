@@ -38,7 +38,8 @@ function run(): void {
   browser.tabs.onUpdated.addListener((tabId, { status, url }, tab) => {
     if (status === undefined && url === undefined) return;
     react(
-      () => services.covering(url ?? (status === 'complete' ? tab.url : undefined)) && entrance.settle(tabId),
+      () =>
+        services.covering(url ?? (status === 'complete' ? tab.url : undefined)) && entrance.arrived(tabId),
     );
   });
   browser.tabs.onActivated.addListener(({ tabId }) => {

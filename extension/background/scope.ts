@@ -52,3 +52,15 @@ export function hostsOf(zone: Zone): string {
 export function patternOf(zone: Zone): string {
   return `${zone.protocol}//${hostsOf(zone)}/*`;
 }
+
+/** The domains above a zone. A page can set cookies for them, and gets theirs. */
+export function parentsOf({ host }: Zone): string[] {
+  const labels = isIpAddress(host) ? [] : host.split('.');
+  return labels.slice(1, -1).map((_label, index) => labels.slice(index + 1).join('.'));
+}
+
+/** Covers the domain and the scheme of every cookie that can reach the scope. */
+export function cookiePatterns(scope: Scope): string[] {
+  const hosts = new Set([...scope.flatMap(parentsOf), ...scope.map(hostsOf)]);
+  return [...hosts].flatMap((host) => [`http://${host}/*`, `https://${host}/*`]);
+}

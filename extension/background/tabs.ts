@@ -14,6 +14,11 @@ export function holdAddress(url: string, parked = false): string {
   return `${browser.runtime.getURL(PAGES.hold)}${parked ? PARKED : ''}#${url}`;
 }
 
+/** Where a tab that shows the hold page is going. */
+export function heldAddress({ url = '' }: Tab): string | undefined {
+  return url.startsWith(browser.runtime.getURL(PAGES.hold)) ? url.slice(url.indexOf('#') + 1) : undefined;
+}
+
 export function isParked(address: string | undefined): boolean {
   return address !== undefined && new URL(address).search === PARKED;
 }

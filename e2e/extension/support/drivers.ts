@@ -1,5 +1,5 @@
 /** The little that tests need from a browser, in a form that suits both. */
-import { expect } from '@playwright/test';
+import { expect, type Page } from '@playwright/test';
 import { PAGES } from '../../../extension/addresses.ts';
 import { FIREFOX_ID, type BrowserName } from '../../../extension/manifest.ts';
 import { openProfile, type Profile } from '../../support/chromium.ts';
@@ -22,6 +22,8 @@ export interface Driver {
   /** Stands in for the reader's yes to a permission prompt. */
   grant(patterns: string[]): Promise<void>;
   killBackground(): Promise<void>;
+  /** Loads the extension anew, as an update does, and lets it into private windows. */
+  update(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -44,24 +46,40 @@ async function driveChromium({ folder, args = [] }: DriverOptions): Promise<Driv
     args: [CHROMIUM_TRUST, '--disable-features=Translate', `--accept-lang=${LANGUAGE}`, ...args],
   });
   const { context } = profile;
-  const options = await context.newPage();
-  await options.goto(profile.url(PAGES.options));
+  let page: Page | undefined;
+  async function options(): Promise<Page> {
+    if (page?.isClosed() === false) return page;
+    const opened = await context.newPage();
+    await expect(() => opened.goto(profile.url(PAGES.options))).toPass();
+    return (page = opened);
+  }
   return {
     name: 'chrome',
     profile,
     url: (path) => profile.url(path),
     pages: async () =>
       context.pages().map((page) => ({ url: page.url(), evaluate: (text) => page.evaluate(text) })),
-    inExtension: (expression) => options.evaluate(expression),
+    inExtension: async (expression) => (await options()).evaluate(expression),
     async grant(origins) {
       await profile.grantHosts(origins);
-      await options.evaluate(`chrome.permissions.request(${JSON.stringify({ origins })})`);
+      await (await options()).evaluate(`chrome.permissions.request(${JSON.stringify({ origins })})`);
     },
     async killBackground() {
-      const devtools = await context.newCDPSession(options);
+      const devtools = await context.newCDPSession(await options());
       await devtools.send('ServiceWorker.enable');
       await devtools.send('ServiceWorker.stopAllWorkers');
       await devtools.detach();
+    },
+    async update() {
+      const closed = (await options()).waitForEvent('close');
+      const manager = await context.newPage();
+      await manager.goto('chrome://extensions');
+      await manager.evaluate(`chrome.developerPrivate.updateProfileConfiguration({ inDeveloperMode: true })`);
+      await manager.evaluate(
+        `chrome.developerPrivate.updateExtensionConfiguration({ extensionId: '${profile.extensionId}', incognitoAccess: true })`,
+      );
+      await closed;
+      await manager.close();
     },
     close: () => profile.close(),
   };
@@ -82,20 +100,30 @@ async function driveFirefox({ folder, prefs }: DriverOptions): Promise<Driver> {
       url: context.url,
       evaluate: (expression: string) => firefox.evaluate(context, expression),
     }));
-  const options = async () => (await pages()).find(({ url }) => url === address);
-  await firefox.privileged(`void gBrowser.addTrustedTab('${address}')`);
-  await expect.poll(async () => (await options())?.evaluate('document.readyState')).toBe('complete');
+  const find = async () => (await pages()).find(({ url }) => url === address);
+  async function options(): Promise<PageHandle> {
+    const open = await find();
+    if (open) return open;
+    await firefox.privileged(`void gBrowser.addTrustedTab('${address}')`);
+    await expect.poll(async () => (await find())?.evaluate('document.readyState')).toBe('complete');
+    return options();
+  }
+  const allow = (origins: string[], permissions: string[] = []) =>
+    firefox.privileged(`ChromeUtils.importESModule('resource://gre/modules/ExtensionPermissions.sys.mjs')
+      .ExtensionPermissions.add('${FIREFOX_ID}', ${JSON.stringify({ origins, permissions })}, ${extension})`);
   return {
     name: 'firefox',
     firefox,
     url: (path) => firefox.url(path),
     pages,
-    inExtension: async (expression) => (await options())!.evaluate(expression),
-    grant: (origins) =>
-      firefox.privileged(`ChromeUtils.importESModule('resource://gre/modules/ExtensionPermissions.sys.mjs')
-        .ExtensionPermissions.add('${FIREFOX_ID}', ${JSON.stringify({ origins, permissions: [] })}, ${extension})`),
+    inExtension: async (expression) => (await options()).evaluate(expression),
+    grant: allow,
     killBackground: () =>
       firefox.privileged(`${extension}.terminateBackground({ disableResetIdleForTest: true })`),
+    async update() {
+      await allow([], ['internal:privateBrowsingAllowed']);
+      await firefox.privileged(`AddonManager.getAddonByID('${FIREFOX_ID}').then((addon) => addon.reload())`);
+    },
     close: () => firefox.close(),
   };
 }

@@ -1,7 +1,10 @@
 /** One service and one browser of each kind serve all the tests of a worker. Each test starts unsubscribed. */
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { test as base } from '@playwright/test';
 import type { BrowserName } from '../../../extension/manifest.ts';
-import { drive } from './drivers.ts';
+import { drive, type DriverOptions } from './drivers.ts';
 import { startPress, type Press } from './press.ts';
 import { Reader } from './reader.ts';
 
@@ -15,6 +18,9 @@ interface Fixtures {
   subscriber: (name: BrowserName, of?: Press) => Promise<Reader>;
   /** Starts a service with other settings, for this test alone. */
   otherPress: (settings: Record<string, unknown>) => Promise<Press>;
+  folder: string;
+  /** Starts a browser for this test alone, on the profile in `folder`. A second call restarts it. */
+  ownReader: (name: BrowserName, options?: DriverOptions) => Promise<Reader>;
 }
 
 interface Shared {
@@ -41,6 +47,7 @@ export const test = base.extend<Fixtures, Shared>({
   ],
   async press({ sharedPress }, use) {
     sharedPress.front.seen = [];
+    sharedPress.front.tamper = undefined;
     await use(sharedPress);
   },
   async otherPress({ playwright: _ }, use) {
@@ -59,6 +66,19 @@ export const test = base.extend<Fixtures, Shared>({
     });
     press.front.tamper = undefined;
     for (const reader of used) await reader.forgetAll();
+  },
+  async folder({ playwright: _ }, use) {
+    const folder = mkdtempSync(join(tmpdir(), 'anonpass-reader-'));
+    await use(folder);
+    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  },
+  async ownReader({ folder }, use) {
+    let reader: Reader | undefined;
+    await use(async (name, options) => {
+      await reader?.driver.close();
+      return (reader = new Reader(await drive(name, { folder, ...options })));
+    });
+    await reader?.driver.close();
   },
   async subscriber({ visitor, press }, use) {
     await use(async (name, of = press) => {

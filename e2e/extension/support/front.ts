@@ -83,14 +83,20 @@ export class Front {
       body: String(await buffer(request)),
     };
     this.seen.push(seen);
-    const pass = () => this.#pass(seen);
+    const pass = () => this.pass(seen);
     const answer = await (this.tamper ? this.tamper(seen, pass) : pass());
     if (answer === 'lost') return void response.destroy(new Error('Lost.'));
     const headers = without(answer.headers ?? {}, (name) => HOP_BY_HOP.includes(name));
     response.writeHead(answer.status ?? 200, headers).end(answer.body ?? '');
   }
 
-  async #pass({ method, url, headers, body }: Seen): Promise<Answer> {
+  /** Asks the real server or gateway. */
+  async pass({
+    method,
+    url,
+    headers,
+    body,
+  }: Pick<Seen, 'method' | 'url' | 'headers' | 'body'>): Promise<Answer> {
     const request = forward({
       host: '127.0.0.1',
       port: this.backend,

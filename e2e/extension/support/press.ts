@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { prepareDemo } from '../../../cli/deployment/folder.ts';
 import { serverOf } from '../../../cli/deployment/open.ts';
 import { serve } from '../../../cli/deployment/serve.ts';
+import { PATHS } from '../../../protocol/http.ts';
 import { openSubscriptions } from '../../../server/subscriptions/subscriptions.ts';
 import { freePort } from '../../support/programs.ts';
 import { Front } from './front.ts';
@@ -45,6 +46,9 @@ export async function startPress(settings: Record<string, unknown> = {}) {
   const running = await serve(folder, config);
   const subscriptions = await openSubscriptions({ ...serverOf(config), store: running.store });
 
+  const get = (address: string, headers = {}) =>
+    front.pass({ method: 'GET', url: new URL(address), headers, body: '' });
+
   return {
     front,
     server,
@@ -53,6 +57,8 @@ export async function startPress(settings: Record<string, unknown> = {}) {
     paper,
     subscriptions,
     newCode: async () => (await subscriptions.create()).code,
+    descriptor: async () => JSON.parse(String((await get(server + PATHS.descriptor)).body)),
+    admits: async (secret: string) => (await get(paper, { cookie: `anonpass=${secret}` })).status === 200,
     async stop() {
       front.close();
       await running.close();

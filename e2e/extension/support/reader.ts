@@ -12,6 +12,7 @@ export interface TabInfo {
   readonly id: number;
   readonly url?: string;
   readonly cookieStoreId?: string;
+  readonly favIconUrl?: string;
 }
 
 export function secretOf(request: Seen | undefined): string | undefined {
@@ -98,7 +99,7 @@ export class Reader {
   async closeTabs(): Promise<void> {
     const own = await this.driver.inExtension('(globalThis.browser ?? chrome).tabs.getCurrent()');
     const others = (await this.tabs()).filter(({ id, url }) => id !== own.id && !url?.includes('/channel/'));
-    for (const { id } of others) await this.api('tabs.remove', id).catch(() => undefined);
+    await Promise.allSettled(others.map(({ id }) => this.api('tabs.remove', id)));
   }
 
   async forgetAll(): Promise<void> {
@@ -106,5 +107,11 @@ export class Reader {
     for (const { server } of (await this.send('overview', {})).services)
       await this.send('forget', { server });
     await this.closeTabs();
+    await this.driver.profile?.context.clearCookies();
+  }
+
+  /** Follows a link, as the page's own script could. */
+  async follow(page: PageHandle, url: string): Promise<void> {
+    await page.evaluate(`void setTimeout(() => (location.href = ${JSON.stringify(url)}))`);
   }
 }

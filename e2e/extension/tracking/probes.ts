@@ -1,4 +1,4 @@
-/** Two visits to the tracking site, with `between` in between. Each probe says which vectors linked them. */
+/** Each probe visits the tracking site twice, and says which vectors linked the two visits. */
 import { expect } from '@playwright/test';
 import type { Press } from '../support/press.ts';
 import { SOON, type Reader } from '../support/reader.ts';
@@ -6,69 +6,79 @@ import { TrackingSite } from './site.ts';
 
 export type Links = Record<string, boolean>;
 
-/** Gives a moment to something that may rightly never happen. The control run shows that it is long enough. */
-async function happens(condition: () => boolean, ms: number): Promise<boolean> {
-  return expect
-    .poll(condition, { ...SOON, timeout: ms })
-    .toBe(true)
-    .then(
-      () => true,
-      () => false,
-    );
-}
+const BACK = 'void setTimeout(() => history.back())';
 
-export async function probeSite(
-  reader: Reader,
-  { front }: Press,
-  between: () => Promise<void>,
-): Promise<Links> {
+/** Whatever a page can store. `between` runs between the visits. */
+export async function probeStorage(reader: Reader, { front }: Press, between: () => unknown): Promise<Links> {
   const site = new TrackingSite(front);
-  const { origins } = site;
-  const go = (url: string) => `void setTimeout(() => (location.href = '${url}'))`;
-  const bounce = async () => {
-    await reader.open(site.url('bounce'));
-    const page = await reader.page(site.url('plain?mark='), `Plain ${site.visit}`);
-    return page.url;
-  };
+  const away = (name: string) => `${site.origins.thirdParty}/track/plain?after-${name}`;
+  const iconPage = site.url(`icon-page?${crypto.randomUUID()}`);
 
-  // The first visit leaves its marks, one tab open, and two tabs that have moved on to another site.
-  await reader.read(site.url('page?open'), 'Tracked first');
-  await bounce();
-  for (const [name, shown] of [
-    ['page', 'Tracked first'],
-    ['sleeper', 'Shown first'],
-  ] as const) {
-    const page = await reader.read(site.url(`${name}?left`), shown);
-    await page.evaluate(go(`${origins.thirdParty}/track/plain?after-${name}`));
-    await reader.page(`${origins.thirdParty}/track/plain?after-${name}`, 'Plain');
+  async function bounce(): Promise<string> {
+    await reader.open(site.url('bounce'));
+    return (await reader.page(site.url('plain?mark='), `Plain ${site.visit}`)).url;
   }
-  await reader.read(site.url('icon-page'), 'Icon first');
-  await expect.poll(() => front.calls('/track/icon').length, SOON).toBeGreaterThan(0);
+  async function leave(name: string, shown: string): Promise<void> {
+    await reader.follow(await reader.read(site.url(`${name}?left`), shown), away(name));
+    await reader.page(away(name), 'Plain');
+  }
+  async function comeBack(name: string, shown: RegExp): Promise<Record<string, string | null>> {
+    await (await reader.page(away(name), 'Plain')).evaluate(BACK);
+    return (await reader.page(site.url(`${name}?left`), shown)).evaluate('window.found');
+  }
+  /** Says whether the browser had the icon without asking for it. */
+  async function showIcon(): Promise<boolean> {
+    const asked = front.calls('/track/icon').length;
+    await reader.read(iconPage, `Icon ${site.visit}`);
+    await expect.poll(async () => (await reader.tabs(iconPage)).at(-1)?.favIconUrl, SOON).toBeTruthy();
+    return front.calls('/track/icon').length === asked;
+  }
+
+  // The first visit leaves one page open, and two tabs that have moved on to another site.
+  await reader.read(site.url('page?open'), 'Tracked first');
+  await leave('page', 'Tracked first');
+  await leave('sleeper', 'Shown first');
+  await bounce();
+  await showIcon();
   const earlier = front.seen.splice(0).filter(({ url }) => url.pathname.startsWith('/track/'));
 
   await between();
   site.visit = 'second';
 
-  // The second visit comes by the Back button, in tabs that the first one used.
-  const back = async (name: string, shown: RegExp) => {
-    const away = await reader.page(`${origins.thirdParty}/track/plain?after-${name}`, 'Plain');
-    await away.evaluate('void setTimeout(() => history.back())');
-    return (await reader.page(site.url(`${name}?left`), shown)).evaluate('window.found');
-  };
-  const found: Record<string, string | null> = await back('page', /Tracked second/);
-  const sleeper = await back('sleeper', /Shown (again|second)/);
-  await reader.read(site.url('icon-page'), 'Icon second');
-  const bounced = await bounce();
-  const iconAsked = await happens(() => front.calls('/track/icon').length > 0, 3000);
+  const found = await comeBack('page', /Tracked second/);
+  const sleeper = await comeBack('sleeper', /Shown (again|second)/);
   const pages = front.seen.filter(({ url }) => url.href.startsWith(site.url('')));
-
   return {
     ...Object.fromEntries(Object.entries(found).map(([vector, mark]) => [vector, mark === 'first'])),
     'back-forward cache': sleeper.memory === 'first',
-    favicon: !iconAsked,
-    'bounce through a third party': bounced.endsWith('=first'),
+    favicon: await showIcon(),
+    'bounce through a third party': (await bounce()).endsWith('=first'),
     'connection to a dishonest gateway': pages.some(({ connection }) =>
       earlier.some((seen) => seen.connection === connection),
     ),
+  };
+}
+
+/** What a link carries from one page to the next, and what a site learns from its neighbours. */
+export async function probeLinks(reader: Reader, { front }: Press): Promise<Links> {
+  const site = new TrackingSite(front);
+  const first = await reader.read(site.url('plain?first'), 'Plain first');
+  site.visit = 'second';
+  front.dropConnections();
+  front.seen = [];
+  await reader.follow(first, site.url('plain?next=first'));
+  const second = await reader.page(site.url('plain?next'), 'Plain second');
+  const arrival = front.calls('/track/plain')[0]!;
+
+  const sibling = await reader.read(`${site.origins.sibling}/track/plain?sign-in`, 'Plain');
+  await sibling.evaluate(`document.cookie = 'account=mine; Domain=press.example; Path=/'`);
+  const cookies: string = await second.evaluate(`fetch('/track/cookies').then((answer) => answer.text())`);
+  await sibling.evaluate(`document.cookie = 'account=; Domain=press.example; Path=/; Max-Age=0'`);
+
+  return {
+    referrer: `${await second.evaluate('document.referrer')}${arrival.headers.referer}`.includes('first'),
+    'mark in a link': arrival.url.search.includes('first'),
+    'TLS resumption at a dishonest gateway': arrival.resumed,
+    'sign-in at a sibling during a session': cookies.includes('account=mine'),
   };
 }

@@ -65,6 +65,8 @@ export class TrackingSite {
         return script('');
       case 'cookie':
         return { headers: { 'set-cookie': this.#cookie('http') }, body: markIn(seen, 'http') };
+      case 'cookies':
+        return { body: headers.cookie ?? '' };
       case 'cached':
         return { headers: { 'cache-control': FOR_A_DAY }, body: visit };
       case 'etag':
@@ -99,9 +101,10 @@ export class TrackingSite {
           'accept-ch': 'Sec-CH-UA-Arch, Sec-CH-UA-Full-Version-List, Device-Memory',
         });
       case 'icon-page':
-        return html(`Icon ${visit}`, {}, '/track/icon');
+        return html(`Icon ${visit}`, {}, `/track/icon${url.search}`);
+      // Only the browser's store of icons can keep this one.
       case 'icon':
-        return { headers: { 'content-type': 'image/png', 'cache-control': FOR_A_DAY }, body: PIXEL };
+        return { headers: { 'content-type': 'image/png', 'cache-control': 'no-store' }, body: PIXEL };
       // The whole tab is sent through a third party, which sends it back with what its own cookie says.
       case 'bounce':
         return html(`<script>location.replace('${origins.thirdParty}/track/through')</script>`);

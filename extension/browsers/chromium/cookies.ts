@@ -4,7 +4,14 @@
  * length of an identity, and put back afterwards.
  */
 import { SESSION_COOKIE } from '../../../protocol/http.ts';
-import { hasHost, hostsOf, isIpAddress, isWithin, type Scope, type Zone } from '../../background/scope.ts';
+import {
+  cookiePatterns,
+  hasHost,
+  isWithin,
+  parentsOf,
+  type Scope,
+  type Zone,
+} from '../../background/scope.ts';
 import type { Service } from '../../background/service.ts';
 import { Shelf } from '../../background/storage.ts';
 import type { ServiceView } from '../../views.ts';
@@ -13,17 +20,10 @@ type Cookie = chrome.cookies.Cookie;
 
 const setAside = new Shelf<Cookie[]>('cookies');
 
-/** The domains above a zone. A page can set cookies for them, and gets theirs. */
-function parentsOf({ host }: Zone): string[] {
-  const labels = isIpAddress(host) ? [] : host.split('.');
-  return labels.slice(1, -1).map((_label, index) => labels.slice(index + 1).join('.'));
-}
-
 /** The browser lists a cookie only to an extension that has access to the cookie's own domain and scheme. */
 export async function hiddenCookies(scope: Scope): Promise<ServiceView['sharedCookies']> {
   const parents = scope.flatMap(parentsOf).sort((a, b) => a.length - b.length);
-  const hosts = [...parents, ...scope.map(hostsOf)];
-  const patterns = [...new Set(hosts)].flatMap((host) => [`http://${host}/*`, `https://${host}/*`]);
+  const patterns = cookiePatterns(scope);
   if (await chrome.permissions.contains({ origins: patterns })) return undefined;
   return { domain: parents[0] ?? scope[0]?.host ?? '', patterns };
 }

@@ -1,0 +1,40 @@
+import { expect } from '@playwright/test';
+import { hostPattern } from '../../extension/addresses.ts';
+import { BROWSERS, NAMES, test } from './support/fixtures.ts';
+import { STORY } from './support/press.ts';
+
+for (const browser of BROWSERS) {
+  test(`${NAMES[browser]} knows a subscription link, and the original of a proxied site`, async ({
+    visitor,
+    press,
+  }) => {
+    const { front, server, gateway } = press;
+    const original = `${front.origin('www.elsewhere.example')}/story?page=2`;
+    front.tamper = (seen, pass) =>
+      seen.url.href === original ? { headers: { 'content-type': 'text/html' }, body: 'A paywall' } : pass();
+    const reader = await visitor(browser);
+    // A click on the toolbar button, which a test cannot reach, grants the tab's host in the same way.
+    await reader.driver.grant([server, original].map(hostPattern));
+    const describe = async (url: string, text: string) => {
+      await reader.read(url, text);
+      return reader.send('tab', { tabId: (await reader.tabs(url))[0]!.id });
+    };
+
+    const code = await press.newCode();
+    const link = await describe(`${server}/anonpass/subscribe#code=${code}`, 'Anon-Pass');
+    expect(link).toEqual({ kind: 'unsubscribed', server, code });
+    await reader.subscribe(server, code);
+
+    const address = `${gateway}/login?qurl=${encodeURIComponent(original)}`;
+    expect(await describe(original, 'A paywall')).toMatchObject({ kind: 'original', address });
+    await reader.api('permissions.remove', { origins: [hostPattern(original)] });
+  });
+}
+
+test('a second service cannot take the hosts of the first', async ({ subscriber, otherPress, press }) => {
+  const rival = await otherPress({});
+  const reader = await subscriber('chrome');
+  const reply = await reader.ask('subscribe', { server: rival.server, code: await rival.newCode() });
+  expect(reply).toMatchObject({ ok: false, problem: { code: 'hosts_taken' } });
+  await reader.read(`${press.news}/story`, STORY);
+});

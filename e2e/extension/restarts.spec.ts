@@ -1,0 +1,156 @@
+/** These tests stop and start things, so they have browsers of their own. */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { expect } from '@playwright/test';
+import { PATHS } from '../../protocol/http.ts';
+import { CHROME_EXTENSION, offlineArguments } from '../support/chromium.ts';
+import { findProgram } from '../support/programs.ts';
+import { CHROMIUM_TRUST } from './support/drivers.ts';
+import { BROWSERS, NAMES, test } from './support/fixtures.ts';
+import { STORY } from './support/press.ts';
+import { secretOf, SOON, type Reader } from './support/reader.ts';
+
+const PRIVATE = 'Anon-Pass does not work in private windows';
+const NO_WASM = {
+  args: ['--js-flags=--jitless'],
+  prefs: { 'javascript.options.wasm': false, 'javascript.options.wasm_trustedprincipals': false },
+};
+
+/** Neither driver shows private pages as pages, but both know their titles. */
+async function everyTitle(reader: Reader): Promise<string> {
+  const { profile } = reader.driver;
+  if (profile === undefined) return JSON.stringify(await reader.tabs());
+  const devtools = await profile.context.newCDPSession(profile.context.pages()[0]!);
+  return JSON.stringify(await devtools.send('Target.getTargets'));
+}
+
+for (const browser of BROWSERS) {
+  test(`${NAMES[browser]} carries a session through a killed background, an update and a restart`, async ({
+    ownReader,
+    otherPress,
+  }) => {
+    test.slow();
+    const press = await otherPress({ epochSeconds: 600 });
+    const { front, news, server } = press;
+    let reader = await ownReader(browser);
+    const { patterns } = await reader.subscribe(server, await press.newCode());
+    await reader.read(`${news}/first/story`);
+
+    await reader.driver.killBackground();
+    await reader.read(`${news}/killed/story`);
+    await reader.driver.update();
+    await reader.read(`${news}/updated/story`);
+
+    await test.step('a private window says that it will not work', async () => {
+      await reader.api('windows.create', { incognito: true, url: `${news}/private` });
+      await expect.poll(() => everyTitle(reader), { timeout: 60_000 }).toContain(PRIVATE);
+      expect(front.calls('/private')).toEqual([]);
+    });
+
+    reader = await ownReader(browser);
+    // Firefox takes its grants from an extension that was installed only for a while.
+    if (browser === 'firefox') await reader.driver.grant(patterns);
+    await reader.read(`${news}/restarted/story`);
+    expect([...new Set(front.calls('/story').map(secretOf))]).toEqual([expect.any(String)]);
+    expect(front.calls(PATHS.register)).toHaveLength(1);
+
+    await test.step('without WebAssembly, the hold page says so', async () => {
+      await reader.closeTabs();
+      await reader.send('newIdentity', { server });
+      reader = await ownReader(browser, NO_WASM);
+      if (browser === 'firefox') await reader.driver.grant(patterns);
+      await reader.open(`${news}/story`);
+      await reader.held('This browser has WebAssembly turned off');
+    });
+  });
+}
+
+test('Chromium asks before going on by a wrong clock, and reads on when it jumps', async ({
+  ownReader,
+  press,
+}) => {
+  const { front, news, server } = press;
+  const reader = await ownReader('chrome');
+  await reader.subscribe(server, await press.newCode());
+  const [worker] = reader.driver.profile!.context.serviceWorkers();
+  const shift = (hours: number) =>
+    worker!.evaluate(`{ const { now } = Date; Date.now = () => now() + ${hours * 3_600_000}; }`);
+
+  await shift(-3);
+  await reader.open(`${news}/story`);
+  const question = await reader.held('Your clock and the service’s disagree');
+  expect(front.calls(PATHS.login)).toEqual([]);
+  await question.evaluate(`document.querySelectorAll('button')[1].click()`);
+  await reader.page(`${news}/story`, STORY);
+
+  await shift(9);
+  await reader.read(`${news}/later`);
+  const reups = front.calls(PATHS.reup).length;
+  await expect.poll(() => front.calls(PATHS.reup).length, SOON).toBeGreaterThan(reups);
+});
+
+test('Chromium with no debugger re-ups past its idle limit, and reads again after being frozen', async ({
+  ownReader,
+  otherPress,
+  folder,
+}) => {
+  test.slow();
+  const press = await otherPress({ epochSeconds: 5 });
+  const { front, news, server } = press;
+  const reader = await ownReader('chrome');
+  await reader.subscribe(server, await press.newCode());
+  await reader.driver.close();
+
+  // The page asks where to go, since nothing else can tell it.
+  let next = '';
+  const page = `<script>setInterval(async () => {
+    const url = await fetch('/next').then((answer) => answer.ok && answer.text(), () => '/asleep');
+    if (url) location = url;
+  }, 1000)</script>`;
+  front.tamper = async (seen, pass) => {
+    const answer = await pass();
+    if (seen.url.pathname === '/next') return { body: next };
+    if (seen.url.pathname !== '/start') return answer;
+    // An extension that is named on the command line starts after the first page.
+    return { ...answer, body: answer.status === 200 ? page : '<meta http-equiv="refresh" content="1">' };
+  };
+  const start = `${press.paper}/start`;
+  const flags = [
+    '--headless',
+    '--no-sandbox',
+    '--disable-dev-shm-usage',
+    '--password-store=basic',
+    `--user-data-dir=${folder}`,
+    `--load-extension=${CHROME_EXTENSION}`,
+  ];
+  const child = spawn(
+    findProgram('chromium'),
+    [...offlineArguments(['*.example']), CHROMIUM_TRUST, ...flags, start],
+    {
+      detached: true,
+      stdio: 'ignore',
+    },
+  );
+  const signal = (name: NodeJS.Signals) => process.kill(-child.pid!, name);
+  try {
+    await expect.poll(() => front.calls(PATHS.login).length, { timeout: 90_000 }).toBeGreaterThan(0);
+    // An idle worker is stopped after 30 seconds, which is six epochs.
+    await expect.poll(() => front.calls(PATHS.reup).length, { timeout: 120_000 }).toBeGreaterThan(7);
+    expect(front.calls(PATHS.login)).toHaveLength(1);
+
+    signal('SIGSTOP');
+    const secret = secretOf(front.calls('/next').at(-1));
+    await expect.poll(() => press.admits(secret!), SOON).toBe(false);
+    next = `${news}/asleep`;
+    signal('SIGCONT');
+    const others = () =>
+      front
+        .calls('/asleep')
+        .map(secretOf)
+        .filter((each) => each && each !== secret);
+    await expect.poll(others, { timeout: 90_000 }).toHaveLength(1);
+  } finally {
+    signal('SIGKILL');
+    await once(child, 'exit');
+  }
+});

@@ -1,0 +1,45 @@
+import { expect } from '@playwright/test';
+import { PATHS } from '../../protocol/http.ts';
+import { BROWSERS, NAMES, test } from './support/fixtures.ts';
+import type { Seen } from './support/front.ts';
+import { STORY } from './support/press.ts';
+import { startSocks } from './support/socks.ts';
+import { TrackingSite } from './tracking/site.ts';
+
+for (const browser of BROWSERS) {
+  test(`${NAMES[browser]} reaches a service through its proxy or not at all`, async ({
+    subscriber,
+    press,
+  }) => {
+    const { front, server, news } = press;
+    const site = new TrackingSite(front);
+    const reader = await subscriber(browser);
+    const socks = await startSocks(front.port);
+    const tunnelOf = ({ connection }: Seen) =>
+      socks.tunnels.find((tunnel) => tunnel.connection === connection);
+    try {
+      await reader.send('configure', { server, settings: { socks: socks.address } });
+      front.seen = [];
+      await reader.read(`${news}/story`);
+      await reader.send('newIdentity', { server });
+      await reader.page(`${news}/`, STORY);
+      expect(front.seen.filter((seen) => !tunnelOf(seen)?.host.endsWith('press.example'))).toEqual([]);
+
+      const starts = [...front.calls(PATHS.login), ...front.calls('/story'), ...front.calls('/')];
+      const usernames = new Set(starts.map((seen) => tunnelOf(seen)!.username));
+      expect(usernames.size).toBe(browser === 'firefox' ? 4 : 1);
+
+      await reader.read(`${site.origins.thirdParty}/track/plain`, 'Plain');
+      expect(tunnelOf(front.calls('/track/plain')[0]!)).toBeUndefined();
+    } finally {
+      socks.close();
+    }
+
+    await reader.closeTabs();
+    await reader.send('newIdentity', { server });
+    front.seen = [];
+    await reader.open(`${news}/story`);
+    await reader.held('The service cannot be reached');
+    expect(front.seen).toEqual([]);
+  });
+}
