@@ -52,7 +52,7 @@ test(
     expect(await agent.ended).toMatchObject({ status: 0, stderr: '' });
     const played = await player.ended;
     expect(played.stderr).toMatch(/ends prematurely|reset by peer/i);
-    expect(played.stdout.length).toBeLessThan(56 * 8000);
+    expect(played.stdout.length).toBeLessThan(168 * 8000);
 
     // Meanwhile `fetch` has re-upped too, and a second one has waited for its only seat.
     await eventually(

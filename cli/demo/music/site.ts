@@ -47,13 +47,13 @@ export function musicSite(): FastifyInstance {
   return app;
 }
 
-/** The pace is the paper's, a quarter above the bit rate. The burst is larger, since players read ahead before they start. */
+/** The pace is the paper's, a quarter above the bit rate. The burst is larger, since Chromium reads 256 KiB of a WAV file before it plays. */
 export function musicSettings(url: string): NonNullable<GatewaySettingsInput['sites']>[number] {
   const exceptPaths = ['/', '/playlist*', '/player.*', '/song/*', '/covers/*'];
   return {
     name: STATION,
     label: 'music',
     url,
-    pace: { burst: 128 * 1024, perSecond: 1.25 * SAMPLES_PER_SECOND, exceptPaths },
+    pace: { burst: 320 * 1024, perSecond: 1.25 * SAMPLES_PER_SECOND, exceptPaths },
   };
 }

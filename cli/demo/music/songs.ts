@@ -8,10 +8,10 @@ export interface Song {
 }
 
 export const SONGS: readonly Song[] = [
-  { slug: 'low-tide', title: 'Low Tide', seconds: 48 },
-  { slug: 'paper-boats', title: 'Paper Boats', seconds: 40 },
-  { slug: 'night-ferry', title: 'Night Ferry', seconds: 56 },
-  { slug: 'first-light', title: 'First Light', seconds: 32 },
+  { slug: 'low-tide', title: 'Low Tide', seconds: 144 },
+  { slug: 'paper-boats', title: 'Paper Boats', seconds: 120 },
+  { slug: 'night-ferry', title: 'Night Ferry', seconds: 168 },
+  { slug: 'first-light', title: 'First Light', seconds: 96 },
 ];
 
 /** One byte a sample: 64 kbit/s. */

@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { expect, test } from 'vitest';
+import { COMMAND } from '../../e2e/support/demo.ts';
+import { freePort } from '../../e2e/support/programs.ts';
+import { scratch } from '../deployment/testing/scratch.ts';
+import { startSocks } from './testing/socks.ts';
+import { eventually, launch, newSubscriber } from './testing/subscriber.ts';
+
+/** The demo takes a port and the next one. */
+async function freePair(): Promise<number> {
+  const port = await freePort();
+  const probe = createServer().listen(port + 1, '127.0.0.1');
+  return once(probe, 'listening').then(() => once(probe.close(), 'close').then(() => port), freePair);
+}
+
+test('a purchase outlives kill -9 of both sides between its payment and its answer', async () => {
+  const data = scratch();
+  const flags = ['demo', '--json', '--credits', '2', '--data', data, '--port', String(await freePair())];
+  async function startService() {
+    const service = launch(process.execPath, [COMMAND, ...flags]);
+    await eventually(() => service.output.stdout.endsWith('\n'));
+    return service;
+  }
+  const service = await startService();
+  const demo = JSON.parse(service.output.stdout);
+  const { run, start } = await newSubscriber(demo);
+  expect(await run('fetch', demo.paidArticle)).toMatchObject({
+    status: 1,
+    stdout: '',
+    stderr: expect.stringContaining('is 1. Add --pay'),
+  });
+
+  const { port } = await startSocks((piece) => {
+    if (!piece.includes('"answer"')) return true;
+    for (const { child } of [buying, service]) child.kill('SIGKILL');
+    return false;
+  });
+  const buying = start(['fetch', '--pay', demo.paidArticle, '--socks', `127.0.0.1:${port}`]);
+  expect(await buying.ended).toMatchObject({ status: null, stdout: '' });
+  await service.ended;
+
+  await startService();
+  for (const again of [['--pay'], []]) {
+    expect(await run('fetch', demo.paidArticle, ...again)).toMatchObject({
+      status: 0,
+      stdout: expect.stringContaining('<article'),
+      stderr: '',
+    });
+  }
+  expect((await run('balance', demo.server)).stdout).toBe('1\n');
+  const voucher = (await run('credits', 'voucher', '5', '--data', data)).stdout;
+  expect((await run('top-up', demo.server, voucher)).stdout).toBe('Added 5. The balance is 6.\n');
+}, 180_000);
