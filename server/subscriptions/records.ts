@@ -9,7 +9,7 @@ import type { Entry, Store } from '../../protocol/store.ts';
 import type { Base } from '../base.ts';
 import { decodeRecord, encodeRecord } from '../records.ts';
 import { formatCode, GROUP_LENGTH, makeCode, normaliseCode } from './codes.ts';
-import { DAY_MS, type SubscriptionRecord } from './subscription.ts';
+import { DAY_MS, foldReference, type SubscriptionRecord } from './subscription.ts';
 
 export const RECEIPT_TTL_MS = 7 * DAY_MS;
 const ID_LENGTH = 20;
@@ -38,9 +38,7 @@ export class SubscriptionRecords {
 
   /** An id follows from its reference, which keeps references unique without an index. */
   idFor(reference: string): string {
-    // People vary the case of an address, but a provider's ids can differ in case alone.
-    const folded = /^(oidc|stripe):/.test(reference) ? reference : reference.normalize().toLowerCase();
-    return this.#base.vault.name('reference', folded).slice(0, ID_LENGTH);
+    return this.#base.vault.name('reference', foldReference(reference)).slice(0, ID_LENGTH);
   }
 
   blank(id: string, reference?: string): SubscriptionRecord {

@@ -24,6 +24,11 @@ export function publicFields({ id, reference, createdAt, until, endedAt }: Subsc
   return { id, reference, createdAt, until, endedAt };
 }
 
+/** People vary the case of an address, but a provider's ids can differ in case alone. */
+export function foldReference(reference: string): string {
+  return /^(oidc|stripe):/.test(reference) ? reference : reference.normalize().toLowerCase();
+}
+
 export const STATUSES = ['active', 'expired', 'ended'] as const;
 export type Status = (typeof STATUSES)[number];
 
