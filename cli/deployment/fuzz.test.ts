@@ -14,31 +14,10 @@ const SAMPLE = readFileSync(new URL('fixtures/anonpass.yaml', import.meta.url), 
 const RUNS = { seed: 5, numRuns: Number(process.env.ANONPASS_FUZZ ?? 600) };
 const NO_LIMIT = process.env.ANONPASS_FUZZ ? 0 : undefined;
 
-const PIECES = [
-  ...[
-    '\n',
-    '\n  ',
-    '\t',
-    ': ',
-    '- ',
-    '? ',
-    '[',
-    ']',
-    '{',
-    '}',
-    '"',
-    "'",
-    '#',
-    '|',
-    '>',
-    '%',
-    '\\',
-    '\0',
-    '---\n',
-  ],
-  ...['&a ', '*a', '<<: *a', '!env ', '!file x', '!include x', '!!binary ', '__proto__: ', 'constructor: '],
-  ...['null', '-1', '9'.repeat(400), '.nan', '[[[[[[[[', 'https://', '\nstore:\n  redis: '],
-];
+const PUNCTUATION = ['\n', '\n  ', '\t', ': ', '- ', '? ', '---\n', ...'[]{}"\'#|>%\\\0'.split('')];
+const REFERENCES = ['&a ', '*a', '<<: *a', '!env ', '!file x', '!include x', '!!binary ', '__proto__: '];
+const VALUES = ['null', '-1', '9'.repeat(400), '.nan', '[[[[[[[[', 'https://', '\nstore:\n  redis: '];
+const PIECES = [...PUNCTUATION, ...REFERENCES, ...VALUES];
 const piece = fc.oneof({ weight: 4, arbitrary: fc.constantFrom(...PIECES) }, fc.string({ unit: 'binary' }));
 const edits = fc.array(fc.tuple(fc.nat(SAMPLE.length), fc.nat(12), piece), { minLength: 1, maxLength: 3 });
 

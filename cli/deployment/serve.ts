@@ -1,10 +1,17 @@
 /** Starts the server, the gateway and the admin listener of a configuration, and stops them in good order. */
 import type { IncomingMessage } from 'node:http';
-import Fastify, { LogController, type FastifyBaseLogger, type FastifyInstance } from 'fastify';
+import Fastify, {
+  LogController,
+  type FastifyBaseLogger,
+  type FastifyInstance,
+  type FastifyReply,
+} from 'fastify';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { describeGateway } from '../../gateway/describe.ts';
 import { gateway } from '../../gateway/index.ts';
+import { AnonPassError } from '../../protocol/errors.ts';
 import { PATHS } from '../../protocol/http.ts';
+import { refusalFor } from '../../protocol/refusal.ts';
 import type { Store } from '../../protocol/store.ts';
 import { anonpassAdmin, anonpassMonitoring, anonpassServer } from '../../server/index.ts';
 import { sameAddress, type Config } from './config.ts';
@@ -32,6 +39,15 @@ function isFor(origin: string, { headers }: IncomingMessage): boolean {
   const { host, hostname, port, protocol } = new URL(origin);
   const named = headers.host?.toLowerCase();
   return named === host || named === `${hostname}:${port || (protocol === 'https:' ? 443 : 80)}`;
+}
+
+/** Every answer of the server has `now`, and a plugin cannot answer for its host's unknown paths. */
+function noSuchCall(_request: unknown, reply: FastifyReply): FastifyReply {
+  const { status, headers, body } = refusalFor(
+    new AnonPassError('not_found', 'The server has no such call.'),
+    Date.now(),
+  );
+  return reply.code(status).headers(headers).send(body);
 }
 
 export async function serve(folder: string, config: Config, role: Role = 'all'): Promise<Running> {
@@ -102,7 +118,7 @@ class Stack implements Running {
     const { gateway: own, otherGateways } = this.#config;
     const gateways = [...(own ? [describeGateway(own)] : []), ...otherGateways];
     const options = { ...serverOf(this.#config), store: this.store, registry: this.#registry, gateways };
-    const app = this.#app('server');
+    const app = this.#app('server').setNotFoundHandler(noSuchCall);
     await app.register(anonpassServer, options).ready();
     return app;
   }

@@ -24,7 +24,7 @@ async function deployment() {
   return {
     port,
     folder,
-    async readWith(serving: Serving) {
+    readWith: async (serving: Serving) => {
       const trust = { NODE_EXTRA_CA_CERTS: join(folder, 'cert.pem') };
       const read = await subscribe(server, await newCode(folder, serving), trust);
       return read(gateway.replace('//', '//www.'));
@@ -107,6 +107,10 @@ test.each([
   edit(folder, LISTEN, `listen: {server: {port: 0, trustedProxies: ${proxies}}, admin: {port: 0}}\n`);
   edit(folder, '#wrongCodesPerMinute: 60', 'wrongCodesPerMinute: 1');
   const { server } = (await new Serving(['--data', folder]).start()).addresses;
+  expect((await call(`${server}/nowhere`)).json).toMatchObject({
+    error: 'not_found',
+    now: expect.any(Number),
+  });
   const guess = async (from: string) => {
     const headers = { authorization: 'Bearer wrong', 'x-forwarded-for': from };
     return (await call(server + PATHS.register, { body: { message: 'AQE' }, headers })).status;

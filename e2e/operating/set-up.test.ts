@@ -44,9 +44,10 @@ test('init makes private files and overwrites none, and check names the line at 
 
 test("another party's gateway needs only the server's address", { timeout: 120_000 }, async () => {
   const { server, gateway, page } = await origins();
+  const site = await startSite();
   const [publisher, library] = await Promise.all([
     init('--only', 'server', '--server', server),
-    init('--only', 'gateway', '--server', server, '--gateway', gateway, '--site', await startSite()),
+    init('--only', 'gateway', '--server', server, '--gateway', gateway, '--site', site),
   ]);
   expect(existsSync(join(library, 'keys/master'))).toBe(false);
   const entry = JSON.parse(await run(['check', '--entry', '--data', library]));
