@@ -1,0 +1,38 @@
+/** Firefox prompts only during a click, so subscribing there takes a second one. Nothing is granted beforehand. */
+import { expect, test } from '@playwright/test';
+import { PAGES } from '../../extension/addresses.ts';
+import { drive, type Driver } from '../extension/support/drivers.ts';
+import { startPress, type Press } from '../extension/support/press.ts';
+
+/** A key press that comes through the browser's window, as a reader's does. */
+const PRESS_ENTER = `(() => {
+  const keyboard = Cc['@mozilla.org/text-input-processor;1'].createInstance(Ci.nsITextInputProcessor);
+  const enter = new KeyboardEvent('', { key: 'Enter', code: 'Enter', keyCode: 13 });
+  gBrowser.selectedBrowser.focus();
+  keyboard.beginInputTransactionForTests(window);
+  keyboard.keydown(enter);
+  keyboard.keyup(enter);
+})()`;
+
+let press: Press;
+let driver: Driver;
+test.beforeAll(async () => {
+  [press, driver] = await Promise.all([startPress(), drive('firefox')]);
+});
+test.afterAll(() => Promise.all([driver.close(), press.stop()]));
+
+test('a reader subscribes through the form in Firefox', async () => {
+  const firefox = driver.firefox!;
+  const tab = (await firefox.contexts()).find(({ url }) => url === firefox.url(PAGES.options))!;
+  const run = (expression: string) => firefox.evaluate(tab, expression);
+  const text = () => run('document.body.innerText');
+
+  await run('browser.tabs.getCurrent().then(({ id }) => browser.tabs.update(id, { active: true }))');
+  await run(`location.hash = '${new URLSearchParams({ server: press.server, code: await press.newCode() })}'`);
+  await expect.poll(() => run('document.activeElement.textContent')).toBe('Subscribe');
+  await firefox.privileged(PRESS_ENTER);
+  await expect.poll(text).toContain('Anon-Pass needs your permission');
+  await run(`document.querySelector('.notice button').focus()`);
+  await firefox.privileged(PRESS_ENTER);
+  await expect.poll(text).toMatch(/Key fingerprint[^]*You are subscribed/);
+});
