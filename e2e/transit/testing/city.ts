@@ -47,7 +47,7 @@ async function openCity() {
   ]);
   const [mobile, wire] = [await line(server, 'phone'), await line(server, 'gate')];
   const [phone, gate] = [
-    await (await browser.newContext(PHONE)).newPage(),
+    await (await browser.newContext({ ...PHONE, timezoneId: 'UTC' })).newPage(),
     await (await browser.newContext()).newPage(),
   ];
   await phone.clock.setFixedTime(server.time.now);
