@@ -27,10 +27,9 @@ async function everyTitle(reader: Reader): Promise<string> {
 for (const browser of BROWSERS) {
   test(`${NAMES[browser]} carries a session through a killed background, an update and a restart`, async ({
     ownReader,
-    otherPress,
+    press,
   }) => {
     test.slow();
-    const press = await otherPress({ epochSeconds: 600 });
     const { front, news, server } = press;
     let reader = await ownReader(browser);
     const { patterns } = await reader.subscribe(server, await press.newCode());
@@ -67,7 +66,7 @@ for (const browser of BROWSERS) {
 
 test('Chromium asks before going on by a wrong clock, and reads on when it jumps', async ({
   ownReader,
-  press,
+  brisk: press,
 }) => {
   const { front, news, server } = press;
   const reader = await ownReader('chrome');
@@ -91,11 +90,10 @@ test('Chromium asks before going on by a wrong clock, and reads on when it jumps
 
 test('Chromium with no debugger re-ups past its idle limit, and reads again after being frozen', async ({
   ownReader,
-  otherPress,
+  brisk: press,
   folder,
 }) => {
   test.slow();
-  const press = await otherPress({ epochSeconds: 5 });
   const { front, news, server } = press;
   const reader = await ownReader('chrome');
   await reader.subscribe(server, await press.newCode());

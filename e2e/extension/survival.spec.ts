@@ -6,11 +6,9 @@ import { secretOf, SOON } from './support/reader.ts';
 
 for (const browser of BROWSERS) {
   test.describe(NAMES[browser], () => {
-    test('twenty tabs at once make one login', async ({ subscriber, otherPress }) => {
+    test('twenty tabs at once make one login', async ({ subscriber, press }) => {
       test.slow();
-      // Twenty tabs can keep a small machine busy for longer than a short epoch.
-      const press = await otherPress({ epochSeconds: 600 });
-      const reader = await subscriber(browser, press);
+      const reader = await subscriber(browser);
       const urls = Array.from({ length: 20 }, (_, index) => `${press.news}/${index}/story`);
       await reader.driver.inExtension(
         `Promise.all(${JSON.stringify(urls)}.map((url) => chrome.tabs.create({ url, active: false })))`,
@@ -21,7 +19,7 @@ for (const browser of BROWSERS) {
       expect(press.front.calls(PATHS.login)).toHaveLength(1);
     });
 
-    test('the first reply to every call is lost', async ({ subscriber, press }) => {
+    test('the first reply to every call is lost', async ({ subscriber, brisk: press }) => {
       const lost = new Set<string>();
       press.front.tamper = async ({ method, url }, pass) => {
         const answer = await pass();
@@ -30,7 +28,7 @@ for (const browser of BROWSERS) {
         lost.add(call);
         return 'lost';
       };
-      const reader = await subscriber(browser);
+      const reader = await subscriber(browser, press);
       await reader.read(`${press.news}/before`);
       const tickets = press.front.calls(PATHS.session).length;
       await expect.poll(() => press.front.calls(PATHS.session).length, SOON).toBeGreaterThan(tickets + 1);
@@ -63,10 +61,10 @@ for (const browser of BROWSERS) {
 
     test('a session that lapsed while the service was out of reach gives way to a new one', async ({
       subscriber,
-      press,
+      brisk: press,
     }) => {
       const { front, news } = press;
-      const reader = await subscriber(browser);
+      const reader = await subscriber(browser, press);
       const page = await reader.read(`${news}/before`);
       await page.evaluate(`localStorage.mark = 'first'`);
       front.tamper = () => 'lost';

@@ -17,7 +17,8 @@ for (const browser of BROWSERS) {
     const own = { ...(await press.descriptor()), keys };
     front.tamper = (seen, pass) => {
       if (seen.url.origin !== server) return pass();
-      if (seen.url.pathname === PATHS.register) return special.front.pass(seen);
+      if (seen.url.pathname === PATHS.register)
+        return special.front.pass({ ...seen, url: new URL(special.server + PATHS.register) });
       return seen.url.pathname === PATHS.descriptor
         ? { body: JSON.stringify({ ...own, now: Date.now() }) }
         : pass();
@@ -53,7 +54,7 @@ test('the next credential is fetched apart from the session, and an ended subscr
   otherPress,
 }) => {
   test.slow();
-  const press = await otherPress({ period: 12, maxEpochs: 3 });
+  const press = await otherPress({ epochSeconds: 4, period: 12, maxEpochs: 3 });
   const { front, server, news, subscriptions } = press;
   const { code, subscription } = await subscriptions.create();
   const reader = await visitor('chrome');

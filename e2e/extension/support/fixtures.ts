@@ -13,6 +13,8 @@ export const NAMES = { chrome: 'Chromium', firefox: 'Firefox' } as const;
 
 interface Fixtures {
   press: Press;
+  /** A service whose epochs are short enough to wait for. */
+  brisk: Press;
   /** A reader with no subscription. */
   visitor: (name: BrowserName) => Promise<Reader>;
   subscriber: (name: BrowserName, of?: Press) => Promise<Reader>;
@@ -67,6 +69,7 @@ export const test = base.extend<Fixtures, Shared>({
     press.front.tamper = undefined;
     for (const reader of used) await reader.forgetAll();
   },
+  brisk: async ({ otherPress }, use) => use(await otherPress({ epochSeconds: 5 })),
   async folder({ playwright: _ }, use) {
     const folder = mkdtempSync(join(tmpdir(), 'anonpass-reader-'));
     await use(folder);

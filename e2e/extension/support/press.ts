@@ -11,13 +11,14 @@ import { serve } from '../../../cli/deployment/serve.ts';
 import { PATHS } from '../../../protocol/http.ts';
 import { openSubscriptions } from '../../../server/subscriptions/subscriptions.ts';
 import { freePort } from '../../support/programs.ts';
+import { steadyEpochSeconds } from '../../support/reader.ts';
 import { Front } from './front.ts';
 
 export const STORY = 'For subscribers only';
 
 export type Press = Awaited<ReturnType<typeof startPress>>;
 
-/** `settings` are the server's. */
+/** `settings` are the server's. By default no epoch ends during a test. */
 export async function startPress(settings: Record<string, unknown> = {}) {
   const front = await new Front().listen();
   const upstream = createServer((_request, response) => {
@@ -33,7 +34,14 @@ export async function startPress(settings: Record<string, unknown> = {}) {
   const port = (front.backend = await freePort());
   const folder = mkdtempSync(join(tmpdir(), 'anonpass-press-'));
   const config = prepareDemo(folder, {
-    server: { origin: server, name: 'The Press', epochSeconds: 4, seats: 64, period: 'year', ...settings },
+    server: {
+      origin: server,
+      name: 'The Press',
+      epochSeconds: steadyEpochSeconds(),
+      seats: 64,
+      period: 'year',
+      ...settings,
+    },
     gateway: {
       origin: gateway,
       server,
