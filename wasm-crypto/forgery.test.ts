@@ -5,7 +5,7 @@ import { add, encode, G, mul, neg, ONE, scalar, sum, type Scalar } from './curve
 import { encodeHeader } from './header.ts';
 import * as api from './index.ts';
 import { prove } from './proof.ts';
-import { encodeShow, showEquation } from './show.ts';
+import { createShow, encodeShow, showEquation, type Show } from './show.ts';
 import type { Signature } from './signature.ts';
 import { claim, newIssuer, seeded, verdict } from './testing/fixture.ts';
 import { createToken, tokenEquation } from './tokens.ts';
@@ -18,6 +18,16 @@ const held = plain.register();
 const cleared = revocable.register({ handle: encode(scalar(99)), listVersion: 7 });
 const [d, r] = held.attributes as [Scalar, Scalar];
 const ZERO = scalar(0);
+
+function loginAround(sent: Show, proved: Show, values: Record<'d' | 'r' | 's', Scalar>): Uint8Array {
+  const T = createToken(values.d, 1500n);
+  const body = concat([typeTag(TYPE.login), encodeHeader(held.key, claim()), encodeShow(sent), encode(T)]);
+  const equations = [showEquation(proved, ['d', 'r']), tokenEquation(1500n, T)];
+  return concat([
+    body,
+    prove({ label: 'anonpass/1/login', witnesses: ['d', 'r', 's'], equations }, values, body, random),
+  ]);
+}
 
 describe.each(['secretKey', 'publicKey'] as const)('the verifier with the %s refuses', (by) => {
   const judge = (message: Uint8Array, issuer = plain) => verdict(() => api.verifyLogin(issuer[by], message));
@@ -45,6 +55,12 @@ describe.each(['secretKey', 'publicKey'] as const)('the verifier with the %s ref
     expect(judge(loginWith({ signature, attributes: [add(d, r), r] }))).toBe('bad_proof');
   });
 
+  test.each([0, 1])("a B'_%i other than the one that the proof is about", (i) => {
+    const { show, s } = createShow(held.key, held.signature, [d, r], random);
+    expect(judge(loginAround(show, show, { d, r, s }))).toBe('accepted');
+    expect(judge(loginAround({ ...show, B: show.B.with(i, G) }, show, { d, r, s }))).toBe('bad_proof');
+  });
+
   test('a show of identities', () => {
     const identity = sum([]);
     expect(judge(loginWith({ signature: { A: identity, B: [identity, identity], C: identity } }))).toBe(
@@ -55,12 +71,7 @@ describe.each(['secretKey', 'publicKey'] as const)('the verifier with the %s ref
   test('an E that is the identity, though the equations hold', () => {
     const { y, z } = plain.secretKey.secret;
     const show = { A: G, B: [mul(G, y), mul(G, mul(y, z[0]!))], D: neg(G), E: sum([]) };
-    const T = createToken(ZERO, 1500n);
-    const body = concat([typeTag(TYPE.login), encodeHeader(held.key, claim()), encodeShow(show), encode(T)]);
-    const equations = [showEquation(show, ['d', 'r']), tokenEquation(1500n, T)];
-    const statement = { label: 'anonpass/1/login', witnesses: ['d', 'r', 's'] as const, equations };
-    const proof = prove(statement, { d: ZERO, r: ZERO, s: neg(ONE) }, body, random);
-    expect(judge(concat([body, proof]))).not.toBe('accepted');
+    expect(judge(loginAround(show, show, { d: ZERO, r: ZERO, s: neg(ONE) }))).not.toBe('accepted');
   });
 
   test('a list version other than the one signed', () => {

@@ -137,6 +137,21 @@ describe.each(STORE_KINDS)('on the %s store', (kind) => {
     expect(await server.standing(lost, head)).toBe('revoked');
   });
 
+  test('a reissue waits even if the old handle is out now, when a pardon is about to let it back', async () => {
+    const { subscription } = await server.reader();
+    await act('revoke', subscription.id);
+    await office.enforced();
+    await act('forgive', subscription.id);
+    await office.announced();
+    const { code } = await act('reissue', subscription.id);
+    expect(resultOf(await server.register(code))).toBe('too_early');
+    server.nextEpoch();
+    await office.announced();
+    expect(resultOf(await server.register(code))).toBe('too_early');
+    await office.enforced();
+    expect(resultOf(await server.register(code))).toBe('ok');
+  });
+
   test('changes that race are all published, and both servers publish the same', async () => {
     const { handles } = await server.inForce();
     const made = await Promise.all([1, 2, 3, 4, 5, 6].map(() => office.subscriptions.create()));

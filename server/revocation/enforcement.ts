@@ -10,7 +10,7 @@ import type { PublishedKey } from '../keys/keyring.ts';
 import type { HandleKey, Subscriber } from './handles.ts';
 import { readRecord, type SubscriberRecord } from './ledger.ts';
 import { Revocations } from './revocations.ts';
-import type { Schedule } from './schedule.ts';
+import { revisionIn, type Schedule } from './schedule.ts';
 import type { Shelf } from './shelf.ts';
 import { KEYS } from './store-keys.ts';
 
@@ -88,23 +88,25 @@ export class Enforcement {
     const first = handleKey.handleOf(subscriber, 0);
     const record = await readRecord<SubscriberRecord>(store, KEYS.subscriber(first));
     if (record?.revokedBy) throw new AnonPassError('revoked', 'The subscription has been revoked.');
-    const [handle, replaced] = (record?.handles ?? [first])
-      .slice(-2)
-      .reverse()
-      .map((hex) => Buffer.from(hex, 'hex'));
-    // A reissue waits until the old handle is out. Sooner, it could be refreshed to a version that admits both.
-    const clears = async ({ digest }: ListHead): Promise<boolean> => {
-      const list = await shelf.list(digest);
-      return list.admits(handle!) && !(replaced && list.admits(replaced));
-    };
+    const replaced = (record?.handles ?? [first]).map((hex) => Buffer.from(hex, 'hex'));
+    const handle = replaced.pop()!;
 
     const { heads, basis, record: announced } = await schedule.refresh();
     const inForce = headAt(heads, epochStartMs(epochAt(clock(), epochSeconds), epochSeconds)) ?? heads[0]!;
-    if (await clears(inForce)) {
-      return { handle: handle!, listVersion: inForce.version, generation: (record?.handles.length ?? 1) - 1 };
-    }
+    // A reissue waits until no version to come admits the old handle, or both could be refreshed to that one.
+    const unannounced = revisionIn(announced!.basis) < (record?.reissuedIn ?? 0);
+    const clearsFrom = async (head: ListHead): Promise<boolean> => {
+      for (const { digest } of replaced.length > 0 ? heads.slice(heads.indexOf(head)) : []) {
+        const list = await shelf.list(digest);
+        if (replaced.some((old) => list.admits(old))) return false;
+      }
+      return !unannounced && (await shelf.list(head.digest)).admits(handle);
+    };
+
+    if (await clearsFrom(inForce))
+      return { handle, listVersion: inForce.version, generation: replaced.length };
     const newest = heads.at(-1)!;
-    if (await clears(newest)) {
+    if (await clearsFrom(newest)) {
       throw new AnonPassError(
         'too_early',
         `The code works from ${new Date(newest.from * 1000).toISOString()}.`,

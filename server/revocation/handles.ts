@@ -5,7 +5,7 @@ import { AnonPassError } from '../../protocol/errors.ts';
 import { HEAD_ALGORITHM, HEAD_TYPE, type ListHead } from '../../protocol/revocation/heads.ts';
 import type { Base } from '../base.ts';
 import { encodeRecord } from '../records.ts';
-import type { Subscription } from '../subscriptions/subscription.ts';
+import { foldReference, type Subscription } from '../subscriptions/subscription.ts';
 import { KEYS } from './store-keys.ts';
 
 export type Subscriber = Pick<Subscription, 'id' | 'reference'>;
@@ -37,7 +37,7 @@ export class HandleKey {
 
   /** In hex. It follows the reference where there is one, since that is what sisters have in common. */
   handleOf({ id, reference }: Subscriber, generation: number): string {
-    const name = reference === undefined ? `\n${id}` : reference.normalize().toLowerCase();
+    const name = reference === undefined ? `\n${id}` : foldReference(reference);
     return this.#derive('handle', `${generation}:${name}`).toString('hex');
   }
 

@@ -23,6 +23,8 @@ export interface SubscriberRecord {
   readonly revokedBy?: 'operator' | 'billing' | undefined;
   /** Names the request that made the last, so that a repeat makes no other. */
   readonly reissue?: string | undefined;
+  /** The revision that made the last. */
+  readonly reissuedIn?: number | undefined;
 }
 
 export interface BansRecord {
@@ -69,15 +71,15 @@ export function excludedBy(record: SubscriberRecord | undefined): readonly strin
 export async function amend<T extends object>(
   store: Pick<Store, 'getMany' | 'commit'>,
   key: string,
-  edit: (record: T | undefined) => T | undefined,
+  edit: (record: T | undefined, revision: number) => T | undefined,
   weigh: (record: T | undefined) => number = () => 0,
 ): Promise<boolean> {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const [counter, stored] = await store.getMany([KEYS.revision, key]);
     const before = parseRecord<T>(stored);
-    const after = edit(before);
-    if (isDeepStrictEqual(before, after)) return false;
     const { revision, excluded } = parseRevision(counter);
+    const after = edit(before, revision + 1);
+    if (isDeepStrictEqual(before, after)) return false;
     const next: Revision = { revision: revision + 1, excluded: excluded + weigh(after) - weigh(before) };
     if (next.excluded > MAX_HANDLES) {
       throw new AnonPassError(

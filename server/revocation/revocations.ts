@@ -40,10 +40,14 @@ export class Revocations {
     // The code goes first, or whoever has it could register for the new handle.
     const { code } = await new Subscriptions(this.#base).replaceCode(subscriber.id, options);
     const reissue = this.#base.vault.name('reissue', code);
-    await this.#amendSubscriber(subscriber, (record) =>
+    await this.#amendSubscriber(subscriber, (record, reissuedIn) =>
       record.reissue === reissue
         ? record
-        : { handles: [...record.handles, this.#key.handleOf(subscriber, record.handles.length)], reissue },
+        : {
+            handles: [...record.handles, this.#key.handleOf(subscriber, record.handles.length)],
+            reissue,
+            reissuedIn,
+          },
     );
     return code;
   }
@@ -90,12 +94,15 @@ export class Revocations {
 
   #amendSubscriber(
     subscriber: Subscriber,
-    edit: (record: SubscriberRecord) => SubscriberRecord,
+    edit: (record: SubscriberRecord, revision: number) => SubscriberRecord,
   ): Promise<boolean> {
     const first = this.#key.handleOf(subscriber, 0);
     const weigh = (record: SubscriberRecord | undefined): number => excludedBy(record).length;
-    const replace = (stored: SubscriberRecord | undefined): SubscriberRecord | undefined => {
-      const record = edit(stored ?? { handles: [first] });
+    const replace = (
+      stored: SubscriberRecord | undefined,
+      revision: number,
+    ): SubscriberRecord | undefined => {
+      const record = edit(stored ?? { handles: [first] }, revision);
       return weigh(record) > 0 ? record : undefined;
     };
     return amend(this.#base.store, KEYS.subscriber(first), replace, weigh);

@@ -20,6 +20,10 @@ export function basisOf({ revision }: Revision, { revocation }: ServerSettings):
   return [revision, revocation.mode, ...revocation.sisters].join(' ');
 }
 
+export function revisionIn(basis: string): number {
+  return Number.parseInt(basis);
+}
+
 /**
  * When a version that is announced now can come into force. A ticket cannot be recalled, so that is after the
  * last epoch that one can reach, and one epoch more, in which the other servers hear of it.
