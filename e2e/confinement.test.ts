@@ -14,7 +14,12 @@ const pageFor = (outside: string): string => `<!doctype html>
   <script src="${outside}/script"></script><img src="${outside}/pixel"><iframe src="${outside}/frame"></iframe>
   <script>window.tried = fetch('${outside}/fetch', { mode: 'no-cors' }).catch(() => {})</script>`;
 
-async function visit(isAllowed: boolean) {
+const scriptFor = (outside: string): string => `<script>
+  document.head.append(Object.assign(document.createElement('link'), { rel: 'preconnect', href: '${outside}' }));
+  document.write('<iframe src="${outside}/frame"></iframe>');
+</script>`;
+
+async function visit(isAllowed: boolean, confine: true | 'strict' = true) {
   const outside = await startSite();
   let connections = 0;
   outside.server.on('connection', () => connections++);
@@ -25,9 +30,11 @@ async function visit(isAllowed: boolean) {
         link: `<${outside.url}>; rel=preconnect`,
         'content-security-policy': `object-src 'none'; img-src 'none'; report-uri ${outside.url}/report`,
       };
-      response.writeHead(200, headers).end(pageFor(outside.url));
+      response
+        .writeHead(200, headers)
+        .end(pageFor(outside.url) + (confine === 'strict' ? scriptFor(outside.url) : ''));
     },
-    { site: { allowHosts: isAllowed ? [outside.url] : [] } },
+    { site: { confine, allowHosts: isAllowed ? [outside.url] : [] } },
   );
   const context = await browser.newContext();
   await context.addCookies([{ name: 'anonpass', value: await login(), domain: `.${GATEWAY}`, path: '/' }]);
@@ -41,8 +48,15 @@ it('opens no connection to an outside host', async () => {
   expect((await visit(false)).connections()).toBe(0);
 });
 
-it("loads from a host that the operator allows, within the site's own policy", async () => {
-  const { paths } = await visit(true);
-  await until(() => paths().length >= 4);
-  expect(new Set(paths())).toEqual(new Set(['/fetch', '/frame', '/script', '/style']));
+it('if strict, opens none for a frame or a hint that a script adds', async () => {
+  expect((await visit(false, 'strict')).connections()).toBe(0);
 });
+
+it.each([true, 'strict'] as const)(
+  "loads from an allowed host, within the site's own policy (%s)",
+  async (confine) => {
+    const { paths } = await visit(true, confine);
+    await until(() => new Set(paths()).size >= 4);
+    expect(new Set(paths())).toEqual(new Set(['/fetch', '/frame', '/script', '/style']));
+  },
+);

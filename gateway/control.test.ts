@@ -71,11 +71,14 @@ describe('tickets', () => {
     expect((await end('short')).status).toBe(400);
   });
 
-  test('a client that offers h2c is answered in HTTP/1.1', async () => {
+  test('a client that offers h2c is answered in HTTP/1.1, once', async () => {
     const { port, issuer } = await startNews();
     const headers = { 'content-type': 'application/json', connection: 'Upgrade', upgrade: 'h2c' };
     const body = JSON.stringify({ ticket: await issuer.ticket(newSecret(), EPOCH) });
-    expect((await call(port, PATHS.session, { method: 'POST', headers, body })).status).toBe(200);
+    expect(await call(port, PATHS.session, { method: 'POST', headers, body })).toMatchObject({
+      status: 200,
+      headers: { connection: 'close' },
+    });
   });
 });
 

@@ -1,6 +1,6 @@
 /** What every way into a gateway shares: the proxy, forward-auth and the plugin for a Fastify site. */
 import type { FastifyBaseLogger, FastifyInstance } from 'fastify';
-import { hostnameIn, ownSite, type Site } from './access/site.ts';
+import { ownSite, type Site } from './access/site.ts';
 import { createMetrics, type Metrics } from './metrics.ts';
 import type { GatewayOptions, GatewayStore } from './options.ts';
 import { systemResolver } from './proxy/addresses.ts';
@@ -13,6 +13,7 @@ import { Recorder } from './sessions/reports.ts';
 import { SessionTable } from './sessions/table.ts';
 import type { GatewaySettings } from './settings.ts';
 import { UpstreamSignIn } from './signin/index.ts';
+import { hostnameIn } from './sites/index.ts';
 
 export interface Services {
   readonly settings: GatewaySettings;

@@ -1,15 +1,18 @@
 /** The two kinds of site behind a gateway, and what they have in common: who may read what, and how fast. */
 import * as z from 'zod';
+import { Origin as PublishedOrigin } from '../protocol/descriptor.ts';
 import { Path, paths, PathWithoutQuery } from './access/path-settings.ts';
 import { pricing } from './credits/settings.ts';
 import type { Rate } from './sessions/allowance.ts';
 import { SignInSettings } from './signin/settings.ts';
 import { SiteRules } from './sites/index.ts';
 
+/** As an operator types it, made into what a descriptor may hold. */
 export const Origin = z
   .url({ protocol: /^https?$/, abort: true, error: 'Expected an origin such as https://news.example.' })
   .refine((text) => new URL(text).href === `${new URL(text).origin}/`, 'Expected an origin, with no path.')
-  .transform((text) => new URL(text).origin);
+  .transform((text) => new URL(text).origin)
+  .pipe(PublishedOrigin);
 
 export function rate(unit: string, usual: Rate): z.ZodPrefault<z.ZodType<Rate, Partial<Rate>>> {
   return z

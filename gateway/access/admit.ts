@@ -1,6 +1,13 @@
 /** The one decision behind the proxy, forward-auth and the plugin: may this request have this page? */
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
-import { articleAt, buys, opensAsset, paymentRequired, type Article } from '../credits/articles.ts';
+import {
+  articleAt,
+  buys,
+  couldChooseAnother,
+  opensAsset,
+  paymentRequired,
+  type Article,
+} from '../credits/articles.ts';
 import { purchaseId } from '../credits/purchases.ts';
 import type { Services } from '../services.ts';
 import type { LimitName } from '../sessions/reports.ts';
@@ -93,6 +100,8 @@ function decide(
   const isOrdinary = site.own !== undefined && !hasSecret;
   if (isOrdinary && hasOwnLogin(site, headers)) return { access: 'own-login', isOrdinary };
   if (!isOrdinary && isBlocked(site.blockedPaths, target)) throw blocked();
+  if (article && couldChooseAnother(article, headers))
+    throw badAddress('Ask for this article without a body.');
   if (session !== undefined) {
     chargeRequest(services, session, site);
     return { access: session.purchase ? 'purchase' : 'session', session };

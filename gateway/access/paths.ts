@@ -17,7 +17,7 @@ export function splitTarget(target: string): [path: string, query: string] {
 const AMBIGUOUS =
   /\/(%20|\+)*\.\.|\/\.(\/|$)|\/\/|[\\;#\x7f-\xff]|%([01].|2[35ef]|3[bf]|5c|c[01]|e0%80|ef%b[cd]|u)/i;
 
-function isUnambiguous(target: string): boolean {
+export function isUnambiguous(target: string): boolean {
   return !AMBIGUOUS.test(splitTarget(target)[0]);
 }
 
@@ -44,18 +44,35 @@ function resolve(path: string, keepsEmpty: boolean): string {
   return `/${segments.filter(Boolean).join('/')}`;
 }
 
-function readingsOf(path: string): string[] {
+function resolutionsOf(path: string): string[] {
   const cut = path.split(/[?#\0]/, 1)[0]!;
   const unresolved = fold(cut).replace(/[/\\]+/g, '/');
   return [unresolved, ...[path, cut].flatMap((text) => [resolve(text, false), resolve(text, true)])];
 }
 
+/** What a site might take a path for, in lower case. There are none if it is escaped too many times over. */
+export function readingsOf(path: string): string[] {
+  const found = resolutionsOf(path);
+  for (let round = 0; decode(path) !== path; round++) {
+    if (round === MAX_DECODINGS) return [];
+    path = decode(path);
+    found.push(...resolutionsOf(path));
+  }
+  return [...new Set(found)];
+}
+
+/** Patterns come from the settings, so there are only so many. */
+const expansions = new Map<string, string[]>();
+
 /** `/account` covers `/account/email` and `/account.json`, but not `/accounting`. */
 function covers(pattern: string, path: string): boolean {
-  const stem = resolve(decode(pattern), false);
-  return stem === '/'
-    ? path === '/'
-    : ['', '/*', '.*', ';*'].some((end) => matchesWildcard(stem + end, path));
+  let wildcards = expansions.get(pattern);
+  if (wildcards === undefined) {
+    const stem = resolve(decode(pattern), false);
+    wildcards = stem === '/' ? [stem] : ['', '/*', '.*', ';*'].map((end) => stem + end);
+    expansions.set(pattern, wildcards);
+  }
+  return wildcards.some((wildcard) => matchesWildcard(wildcard, path));
 }
 
 /** Names are folded to lower case. Some servers also split a query at `;`. */
@@ -79,14 +96,9 @@ function hasParameters(wanted: string, query: string): boolean {
  * that the query must have, as in `/index.php?action=logout`.
  */
 export function couldMatch(target: string): (pattern: string) => boolean {
-  let [path, query] = splitTarget(target);
-  const found = readingsOf(path);
-  for (let round = 0; decode(path) !== path; round++) {
-    if (round === MAX_DECODINGS) return () => true;
-    path = decode(path);
-    found.push(...readingsOf(path));
-  }
-  const readings = [...new Set(found)];
+  const [path, query] = splitTarget(target);
+  const readings = readingsOf(path);
+  if (readings.length === 0) return () => true;
   return (pattern) => {
     const [stem, parameters] = splitTarget(pattern);
     return readings.some((reading) => covers(stem, reading)) && hasParameters(parameters, query);

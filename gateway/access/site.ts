@@ -28,8 +28,3 @@ export function ownSite({ origin, upstream, ownLogin, ...rest }: OwnSite): Site 
     own: { origin, upstream, ownLogin },
   };
 }
-
-/** A Host header as a key. The port is left out because a proxy in front may change it. */
-export function hostnameIn(host: string | undefined): string {
-  return (host ?? '').toLowerCase().replace(/\.?(:\d+)?$/, '');
-}

@@ -114,6 +114,15 @@ test('an article is named by its host, its path and the parameters that choose i
   );
 });
 
+test('one purchase cannot be made to choose between several articles', async () => {
+  const { buy, statuses, get } = await startShop();
+  const both = await buy('/story.php?id=1&ID=2');
+  expect(await statuses(both, '/story.php?id=1&ID=2', '/story.php?ID=1&id=2')).toEqual([200, 402]);
+  const form = { method: 'POST', body: 'id=2' };
+  expect((await get('/story.php?id=1', await buy('/story.php?id=1'), form)).status).toBe(400);
+  expect((await get('/paid/a', await buy('/paid/a'), form)).status).toBe(200);
+});
+
 test("neither kind of ticket does the other's work", async () => {
   const { post, issuer, nameOf, buy, ticketFor, statuses, clock } = await startShop();
   const exp = clock.ms / 1000 + 60;

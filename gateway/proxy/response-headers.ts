@@ -10,7 +10,8 @@ const NOT_FOR_ANONYMOUS = /^(set-cookie2?|www-authenticate|x-accel-.*|x-sendfile
 export function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   const listed = String(headers.connection ?? '')
     .toLowerCase()
-    .split(/\s*,\s*/);
+    .split(',')
+    .map((name) => name.trim());
   const kept: IncomingHttpHeaders = {};
   for (const name in headers) {
     if (headers[name] !== undefined && !HOP_BY_HOP.test(name) && !listed.includes(name))

@@ -1,11 +1,12 @@
 /** Sends each request, by its Host, to a site or to the gateway's own pages. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { admit } from '../access/admit.ts';
+import { isAnonymous } from '../access/anonymous-urls.ts';
 import { Denial, unknownSite } from '../access/denials.ts';
-import { hostnameIn, proxiedSite, type Site } from '../access/site.ts';
+import { proxiedSite, type Site } from '../access/site.ts';
 import type { Services } from '../services.ts';
 import type { SignInSite } from '../signin/index.ts';
-import { allowsMethod, isAnonymous, SiteDirectory } from '../sites/index.ts';
+import { allowsMethod, hostnameIn, SiteDirectory } from '../sites/index.ts';
 import { ownDestination, proxiedDestination, type Destination } from './destination.ts';
 import { entrance } from './entrance.ts';
 import { answerFailure } from './failures.ts';

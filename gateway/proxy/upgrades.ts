@@ -29,7 +29,9 @@ export function acceptUpgrades(app: FastifyInstance, route: RequestListener): vo
     socket.on('error', () => socket.destroy()).unshift(rest);
     if (method !== 'GET' || headers.upgrade?.toLowerCase() !== 'websocket') {
       // Some clients offer h2c with every request. Declining means parsing it again without the offer.
-      socket.unshift(head(`${method} ${url} HTTP/${httpVersion}`, { ...headers, upgrade: undefined }));
+      // Node's listeners pile up each time that it is handed a connection, so this request is the last.
+      const plain = { ...headers, upgrade: undefined, connection: 'close' };
+      socket.unshift(head(`${method} ${url} HTTP/${httpVersion}`, plain));
       app.server.emit(socket instanceof TLSSocket ? 'secureConnection' : 'connection', socket);
       return;
     }

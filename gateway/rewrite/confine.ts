@@ -23,6 +23,19 @@ export function confiningPolicy(links: Links): string {
   return `default-src ${hosts} data: blob: 'unsafe-inline' 'unsafe-eval'; form-action ${hosts}`;
 }
 
+/**
+ * Chromium checks this list before it opens any connection, where it checks a policy only before a request.
+ * It covers links as well as frames. A pattern for http or https also covers that host's WebSockets.
+ */
+export function connectionAllowlist(links: Links): string {
+  const { origin, protocol, host } = links.directory.gateway;
+  const allowed = links.page.site.allowHosts.flatMap((each) =>
+    each.includes('://') ? each.replace(/^ws/i, 'http') : [`https://${each}`, `${protocol}//${each}`],
+  );
+  const patterns = new Set([origin, `${protocol}//*.${host}`, ...allowed]);
+  return `(response-origin ${[...patterns].map((pattern) => `"${pattern}"`).join(' ')});redirects=allow`;
+}
+
 /** Whether a confined page must be kept from an upstream URL. */
 export function isOutOfBounds(url: URL | null, links: Links): boolean {
   const { confine, allowHosts } = links.page.site;

@@ -1,6 +1,6 @@
 /** Response headers that name hosts, or that would have the browser talk to someone else. */
 import { matchesAnyName } from '../sites/wildcard.ts';
-import { confiningPolicy, isOutOfBounds, isUnpolicedHint } from './confine.ts';
+import { confiningPolicy, connectionAllowlist, isOutOfBounds, isUnpolicedHint } from './confine.ts';
 import type { Page } from './elements.ts';
 import { headerText, type Exchange, type HeaderMap } from './exchange.ts';
 import { rewriteText } from './text.ts';
@@ -16,13 +16,14 @@ const DROPPED = new RegExp(
     // These would bind the gateway's names, or clear its cookie.
     'strict-transport-security|public-key-pins|clear-site-data',
     // These ask the browser for more about itself, or hold only for files that are not rewritten.
-    'accept-ch|critical-ch|use-as-dictionary|integrity-policy',
+    'accept-ch|critical-ch|use-as-dictionary|integrity-policy|connection-allowlist',
   ].join('|')})$`,
 );
 const UNTOUCHED =
   /^(set-cookie|etag|content-(type|length|disposition)|date|last-modified|cache-control|connection|keep-alive|transfer-encoding|accept-ranges|expires|vary|age)$/;
 
-const LINK_VALUE = /<([^<>]*)>((?:"(?:[^"\\]|\\.)*"|[^",<])*)/g;
+/** An open quote runs to the end, so that no part of a header is scanned twice. */
+const LINK_VALUE = /<([^<>]*)>((?:"(?:[^"\\]|\\.)*"?|[^",<])*)/g;
 const LINK_PARAMETER = /;\s*([\w*-]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^;]*)))?/g;
 /** What elements load, as opposed to what a script can read with `fetch`. */
 const ELEMENT_DESTINATION = /^(script|style|image|audio|video|track)$/;
@@ -97,6 +98,7 @@ export async function rewriteHeaders(exchange: Exchange, page: Page): Promise<He
     headers[CSP] = [headerText(headers, CSP), confiningPolicy(page.links)].filter(Boolean).join(', ');
     headers['x-dns-prefetch-control'] = 'off';
   }
+  if (route.site.confine === 'strict') headers['connection-allowlist'] = connectionAllowlist(page.links);
   // The browser's copy of the page holds the nonce of the policy that came with it.
   if (response.status === 304 && page.policy.hasHashes) delete headers[CSP];
   return headers;

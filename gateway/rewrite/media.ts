@@ -1,6 +1,6 @@
 /** Which bodies are rewritten, and as what. */
 import { parse } from 'content-type';
-import { matchesAnyName } from '../sites/wildcard.ts';
+import { matchesAnyName, matchesExpression } from '../sites/wildcard.ts';
 import { charsetNamed } from './charset.ts';
 import { headerText, type Exchange } from './exchange.ts';
 
@@ -21,8 +21,7 @@ export function mediaOf({ route, request, response }: Exchange): Media {
 
   const filter = route.site.mimeFilters.find(
     (each) =>
-      matchesAnyName([each.type], type) &&
-      new RegExp(`^(?:${each.url})$`, 'i').test(route.upstream + request.target),
+      matchesAnyName([each.type], type) && matchesExpression(each.url, route.upstream + request.target),
   );
   if (filter) return { ...media, rewrite: filter.rewrite };
   // A browser saves an attachment that it navigates to, but still runs one that a page loads as a script.

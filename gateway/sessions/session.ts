@@ -18,6 +18,7 @@ export class Session {
   readonly #answers = new Set<ServerResponse>();
   readonly #sockets = new Set<Socket>();
   readonly #allowances = new Map<string, Allowance>();
+  #hasEnded = false;
 
   constructor(binding: string, services: AllowanceServices) {
     this.binding = binding;
@@ -36,7 +37,7 @@ export class Session {
   renew({ expiresMs, reference, purchase }: Admitted): void {
     const closings = this.purchase?.closings ?? 0;
     if (purchase !== undefined && purchase.closings >= closings) {
-      if (purchase.closings > closings) this.close();
+      if (purchase.closings > closings) this.#disconnect();
       this.purchase = purchase;
     }
     if (expiresMs <= this.expiresMs) return;
@@ -57,12 +58,19 @@ export class Session {
   hold(response: ServerResponse): void {
     const { socket } = response.req;
     if (response.destroyed || socket.destroyed) return;
+    // It can end between the reading of the store and this call, and nothing would look at it again.
+    if (this.#hasEnded) return cutShort(response);
     this.#answers.add(response);
     response.on('close', () => this.#answers.delete(response));
     this.own(socket);
   }
 
   close(): void {
+    this.#hasEnded = true;
+    this.#disconnect();
+  }
+
+  #disconnect(): void {
     for (const response of this.#answers) if (!response.writableFinished) cutShort(response);
     for (const socket of this.#sockets) closeWhenIdle(socket);
   }

@@ -61,3 +61,12 @@ test("a fixed header goes only with a session, and only to the site's own host o
   expect(await headersFor('http://news.example/')).toEqual({});
   expect(await headersFor('https://blogs.news.example/')).toEqual({});
 });
+
+test("an account's cookies do not go over http to a site that has https", async () => {
+  const cookies = '.news.example\tTRUE\t/\tFALSE\t0\tmember\t7';
+  const { module, site } = await rig('https://news.example', { by: 'accounts', accounts: [{ cookies }] });
+  const headersFor = async (url) =>
+    (await module.prepare(site, { binding: 'a', expiresMs: 0 }, new URL(url))).headers;
+  expect(await headersFor('https://blogs.news.example/')).toEqual({ cookie: 'member=7' });
+  expect(await headersFor('http://blogs.news.example/')).toEqual({});
+});

@@ -1,4 +1,5 @@
 /** Who the gateway is to an upstream site, request by request: its header, its account and its cookies. */
+import { cookiePairs } from '../sessions/secret.ts';
 import type { PoolServices } from './account.ts';
 import { afterSetCookies, cookiesFor } from './jar.ts';
 import { forBrowser, passingRule } from './passed-cookies.ts';
@@ -47,17 +48,16 @@ export class UpstreamSignIn {
    */
   async prepare(
     site: SignInSite,
-    session: SessionTerm | undefined,
+    reader: SessionTerm | undefined,
     url: URL,
     readerCookies?: string,
   ): Promise<Attempt> {
     const pool = this.#poolOf(site);
+    // A reader chooses the URL, and must not be able to have an account's cookies sent in the clear.
+    const session = pool && isDowngrade(site, url) ? undefined : reader;
     const state = session && (await this.#stateFor(site, session, pool));
     const passes = passingRule(site, (pool && state?.jar) ?? []);
-    const passed = (readerCookies ?? '')
-      .split(';')
-      .map((pair) => pair.trim())
-      .filter(passes);
+    const passed = cookiePairs(readerCookies).filter(passes);
     const cookie = [cookiesFor(state?.jar ?? [], url), ...passed].filter(Boolean).join('; ');
     return {
       headers: { ...(cookie && { cookie }), ...(session && fixedHeader(site, url)) },

@@ -1,4 +1,5 @@
 /** The gateway browsing a site for itself: it keeps cookies, follows redirects, and stays on the site. */
+import { charsetNamed } from '../rewrite/charset.ts';
 import { afterSetCookies, cookiesFor, type Jar } from './jar.ts';
 import { fillSignInForm } from './form.ts';
 import type { Account, Form, PoolSettings } from './settings.ts';
@@ -24,7 +25,7 @@ interface Page {
 
 async function textOf({ body, headers }: OwnResponse): Promise<string> {
   const charset = /charset="?([\w-]+)/i.exec(valuesOf(headers, 'content-type').join())?.[1];
-  const decoder = new TextDecoder(charset);
+  const decoder = new TextDecoder(charsetNamed(charset));
   let text = '';
   for await (const chunk of body) {
     text += decoder.decode(chunk, { stream: true });

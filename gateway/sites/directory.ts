@@ -1,7 +1,7 @@
 /** Maps upstream origins to the gateway's names for them, and back. */
 import { LRUCache } from 'lru-cache';
 import type { Site as SiteDescription } from '../../protocol/descriptor.ts';
-import { isHostname, isWithin, parseDomain, parseHost, type HostRule } from './hosts.ts';
+import { hostnameIn, isHostname, isWithin, parseDomain, parseHost, type HostRule } from './hosts.ts';
 import { LongNames, type NameStore } from './long-names.ts';
 import { isHashed, labelFor, originSpelledBy } from './names.ts';
 import { HostRules, type Match } from './rules.ts';
@@ -70,7 +70,7 @@ export class SiteDirectory<Site extends SiteRules = SiteRules> {
 
   /** The route that a request's Host header names. Rejects only if the store is needed and fails. */
   async lookup(host: string): Promise<Route<Site> | undefined> {
-    const hostname = host.toLowerCase().replace(/\.?(:\d+)?$/, '');
+    const hostname = hostnameIn(host);
     const label = hostname.slice(0, -this.gateway.hostname.length - 1);
     if (hostname !== `${label}.${this.gateway.hostname}` || label.includes('.') || !isHostname(label)) {
       return undefined;

@@ -25,6 +25,11 @@ export function isWithin(hostname: string, domain: string): boolean {
   return hostname === domain || hostname.endsWith(`.${domain}`);
 }
 
+/** A Host header as a key. The port is left out because a proxy in front may change it. */
+export function hostnameIn(host = ''): string {
+  return host.toLowerCase().replace(/\.?(:\d+)?$/, '');
+}
+
 export function parseHost(text: string): HostRule | undefined {
   const [, written, authority] = /^(?:(https?):\/\/)?([^\s/\\?#@]+)\/?$/i.exec(text) ?? [];
   if (!authority) return undefined;

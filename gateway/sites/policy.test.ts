@@ -1,37 +1,9 @@
 import { expect, it } from 'vitest';
-import {
-  fixedCookiesFor,
-  isAnonymous,
-  passesRequestHeader,
-  SiteRules,
-  type SiteRulesInput,
-} from './index.ts';
+import { fixedCookiesFor, passesRequestHeader, SiteRules, type SiteRulesInput } from './index.ts';
 
 const URL_OF_SITE = 'https://news.example';
 const site = (rules: Partial<SiteRulesInput>) =>
   SiteRules.parse({ name: 'News', url: URL_OF_SITE, ...rules });
-
-it.each([
-  ['GET', '/Feeds/a.xml', true],
-  ['GET', '/feeds/private/a', false],
-  ['GET', '/feeds/../story', false],
-  ['GET', '/feeds/%2E%2e/story', false],
-  ['GET', '/feeds/..;/story', false],
-  ['GET', '/feeds/..%2fstory', false],
-  ['GET', '/Logo12.png', true],
-  ['GET', '/logo12.png', false],
-  ['GET', '/Logo12.png/story', false],
-  ['OPTIONS', '/api/a', true],
-  ['GET', '/api/a', false],
-])('%s %s needs no session: %s', (method, target, expected) => {
-  const anonymousUrls = [
-    { pattern: `${URL_OF_SITE}/feeds/*` },
-    { pattern: '*/private/*', deny: true },
-    { pattern: String.raw`https://[^/]+/Logo\d+\.png`, regex: true, caseSensitive: true },
-    { pattern: `${URL_OF_SITE}/api/*`, optionsOnly: true },
-  ];
-  expect(isAnonymous(site({ anonymousUrls }), method, URL_OF_SITE, target)).toBe(expected);
-});
 
 it('lets no wildcard pass a header that identifies a reader', () => {
   const names = [

@@ -15,9 +15,6 @@ const PROTECTED_HEADERS = `
   .trim()
   .split(/\s+/);
 
-/** A path that an upstream might resolve to somewhere other than where it seems to point. */
-const AMBIGUOUS_PATH = /^[^?]*(?:\/(?:\.|%2e){1,2}(?:[/;?]|%3b|$)|\\|#|%(?:2f|5c|25|00))/i;
-
 export function isProtectedHeader(name: string): boolean {
   // CGI and its heirs read an underscore as a hyphen.
   return matchesAnyName(PROTECTED_HEADERS, name.replaceAll('_', '-'));
@@ -46,16 +43,4 @@ export function fixedCookiesFor(site: SiteRules, url: URL): string[] {
     .filter(({ domain }) => !domain || isWithin(url.hostname, parseDomain(domain)?.hostname ?? domain))
     .filter(({ path }) => `${url.pathname}/`.startsWith(path.replace(/\/?$/, '/')))
     .map(({ name, value }) => `${name}=${value}`);
-}
-
-/** Whether a request needs no session. `target` is its path and query, as sent. */
-export function isAnonymous(site: SiteRules, method: string, upstream: string, target: string): boolean {
-  if (site.anonymousUrls.length === 0 || AMBIGUOUS_PATH.test(target)) return false;
-  const url = upstream + target;
-  const matching = site.anonymousUrls.filter(({ pattern, regex, caseSensitive, optionsOnly }) => {
-    if (optionsOnly && method !== 'OPTIONS') return false;
-    if (regex) return new RegExp(`^(?:${pattern})$`, caseSensitive ? '' : 'i').test(url);
-    return caseSensitive ? matchesWildcard(pattern, url) : matchesAnyName([pattern], url);
-  });
-  return matching.length > 0 && !matching.some(({ deny }) => deny);
 }

@@ -70,7 +70,10 @@ export const SiteRules = z.strictObject({
   neverProxy: list(
     z.string().regex(/^[\w*?.-]{1,253}(:\d{1,5})?$/, 'Expected a host such as ads.example or *.ads.example.'),
   ).describe('Hosts that no site proxies, with every name under them.'),
-  confine: z.boolean().default(true).describe('Let pages load only from the gateway and allowHosts.'),
+  confine: z
+    .literal([true, false, 'strict'])
+    .default(true)
+    .describe('Let pages load only from the gateway and allowHosts. strict bars links to elsewhere too.'),
   allowHosts: list(
     z
       .string()

@@ -27,7 +27,7 @@ export async function startMembersSite({ formAction = '/login' } = {}) {
       const csrf = randomUUID();
       const fields = `<input type=hidden name=csrf value=${csrf}><input name=name><input type=password name=password>`;
       return response
-        .writeHead(200, { 'set-cookie': `csrf=${csrf}` })
+        .writeHead(200, { 'set-cookie': `csrf=${csrf}`, 'content-type': 'text/html; charset=utf8mb4' })
         .end(`<form method=post action="${formAction}">${fields}</form>`);
     }
     if (url.pathname === '/set')
