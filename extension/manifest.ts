@@ -15,7 +15,7 @@ export const FIREFOX_ID = '{e02f073f-c4c1-4518-9387-65bde4ba3e99}';
 const ICONS = Object.fromEntries([16, 32, 48, 128].map((size) => [size, `icons/${size}.png`]));
 const ANY_SITE = ['http://*/*', 'https://*/*'];
 
-const PERMISSIONS = ['activeTab', 'alarms', 'cookies', 'proxy', 'storage', 'webRequest'];
+const PERMISSIONS = ['activeTab', 'alarms', 'cookies', 'proxy', 'storage', 'unlimitedStorage', 'webRequest'];
 
 const FOR_BROWSER = {
   chrome: {

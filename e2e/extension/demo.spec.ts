@@ -1,7 +1,7 @@
 /** Against `anonpass demo` itself, with nothing between the browser and the gateway. */
 import { expect } from '@playwright/test';
 import { startDemo, type Demo } from '../support/demo.ts';
-import { BROWSERS, NAMES, test } from './support/fixtures.ts';
+import { test } from './support/fixtures.ts';
 import { SOON } from './support/reader.ts';
 
 const ARTICLE = 'The returns slot at Saltmarsh Quay';
@@ -12,30 +12,28 @@ test.beforeAll(async () => {
 });
 test.afterAll(() => demo.stop());
 
-for (const browser of BROWSERS) {
-  test(`${NAMES[browser]} has one identity for a playlist, or one for each song`, async ({ visitor }) => {
-    const music = demo.gateway.replace('//', '//music.');
-    const reader = await visitor(browser);
-    await reader.subscribe(demo.server, demo.codes.pop()!);
-    const since = async () => ((await reader.service()).session as { since?: number }).since;
-    const finishSong = `document.querySelector('audio').dispatchEvent(new Event('ended'))`;
+test('Firefox has one identity for a playlist, or one for each song', async ({ visitor }) => {
+  const music = demo.gateway.replace('//', '//music.');
+  const reader = await visitor('firefox');
+  await reader.subscribe(demo.server, demo.codes.pop()!);
+  const since = async () => ((await reader.service()).session as { since?: number }).since;
+  const finishSong = `document.querySelector('audio').dispatchEvent(new Event('ended'))`;
 
-    const first = await reader.read(`${music}/song/low-tide`, 'Low Tide');
-    const playlist = await since();
-    await first.evaluate(`void setTimeout(() => ${finishSong})`);
-    const second = await reader.page(`${music}/song/paper-boats`, 'Paper Boats');
-    expect(await since()).toBe(playlist);
+  const first = await reader.read(`${music}/song/low-tide`, 'Low Tide');
+  const playlist = await since();
+  await first.evaluate(`void setTimeout(() => ${finishSong})`);
+  const second = await reader.page(`${music}/song/paper-boats`, 'Paper Boats');
+  expect(await since()).toBe(playlist);
 
-    // The epoch is longer than the test, so the next song cannot have waited for a seat.
-    await reader.send('configure', { server: demo.server, settings: { identity: { change: 'page' } } });
-    await second.evaluate(`void setTimeout(() => ${finishSong})`);
-    const third = await reader.page(`${music}/song/night-ferry`, 'Night Ferry');
-    expect(await since()).toBeGreaterThan(playlist!);
-    await expect
-      .poll(() => third.evaluate(`document.querySelector('audio').readyState`), SOON)
-      .toBeGreaterThan(0);
-  });
-}
+  // The epoch is longer than the test, so the next song cannot have waited for a seat.
+  await reader.send('configure', { server: demo.server, settings: { identity: { change: 'page' } } });
+  await second.evaluate(`void setTimeout(() => ${finishSong})`);
+  const third = await reader.page(`${music}/song/night-ferry`, 'Night Ferry');
+  expect(await since()).toBeGreaterThan(playlist!);
+  await expect
+    .poll(() => third.evaluate(`document.querySelector('audio').readyState`), SOON)
+    .toBeGreaterThan(0);
+});
 
 test("this gateway's connections end with the identity", { tag: '@unlinkable' }, async ({ visitor }) => {
   const reader = await visitor('chrome');

@@ -14,7 +14,9 @@ for (const browser of BROWSERS) {
       test.slow();
       const documented = documentedLinks('Across a new identity', browser);
       const reader = await visitor(browser);
-      expect.soft(await probeStorage(reader, press, () => {})).toEqual(allLinking(documented));
+      expect
+        .soft(await probeStorage(reader, press, allLinking(documented), () => {}))
+        .toEqual(allLinking(documented));
       await reader.forgetAll();
 
       await subscriber(browser);
@@ -22,7 +24,7 @@ for (const browser of BROWSERS) {
         await reader.send('newIdentity', { server: press.server });
         await reader.page(`${press.news}/`, STORY);
       };
-      expect(await probeStorage(reader, press, renew)).toEqual(documented);
+      expect(await probeStorage(reader, press, documented, renew)).toEqual(documented);
     });
 
     test('a link leads to a new identity when each page has its own', async ({

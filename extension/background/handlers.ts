@@ -15,6 +15,9 @@ import { savePreferences } from './services.ts';
 import { parseSettings } from './settings.ts';
 import { findTab, heldAddress, isParked, parkTabs, type Tab } from './tabs.ts';
 
+/** Each takes three of the 1,000 rules with an expression that Chromium allows. */
+const MAX_ZONES = 300;
+
 export function createHandlers(background: Background): Handlers {
   const { agent, adapter, services, identities, entrance } = background;
   const describe = (service: Service): Promise<ServiceView> => describeService(service, adapter);
@@ -64,6 +67,15 @@ export function createHandlers(background: Background): Handlers {
       );
       if (rival)
         throw new Refusal('hosts_taken', `${rival.server} already serves one of this service's sites.`);
+      const zones = [info, ...others.map((other) => other.subscription)].flatMap((each) =>
+        scopeOf(each.gateways),
+      );
+      if (zones.length > MAX_ZONES) {
+        throw new Refusal(
+          'unexpected',
+          `The extension can guard at most ${MAX_ZONES} gateways and own sites in all.`,
+        );
+      }
       await agent.subscribe(info.server, code);
       await background.review();
       return describe(services.named(info.server));

@@ -1,4 +1,5 @@
 /** One service and one browser of each kind serve all the tests of a worker. Each test starts unsubscribed. */
+/* oxlint-disable no-empty-pattern -- Playwright reads what a fixture needs from its first parameter. */
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -32,7 +33,7 @@ interface Shared {
 
 export const test = base.extend<Fixtures, Shared>({
   sharedPress: [
-    async ({ playwright: _ }, use) => {
+    async ({}, use) => {
       const press = await startPress();
       await use(press);
       await press.stop();
@@ -40,7 +41,7 @@ export const test = base.extend<Fixtures, Shared>({
     { scope: 'worker' },
   ],
   readers: [
-    async ({ playwright: _ }, use) => {
+    async ({}, use) => {
       const readers = new Map<BrowserName, Reader>();
       await use(readers);
       for (const reader of readers.values()) await reader.driver.close();
@@ -52,13 +53,14 @@ export const test = base.extend<Fixtures, Shared>({
     sharedPress.front.tamper = undefined;
     await use(sharedPress);
   },
-  async otherPress({ playwright: _ }, use) {
+  async otherPress({}, use) {
     const started: Press[] = [];
     await use(async (settings) => started[started.push(await startPress(settings)) - 1]!);
     for (const press of started) await press.stop();
   },
-  // It names `otherPress` so that those services stop after the readers have left them.
-  async visitor({ readers, press, otherPress: _ }, use) {
+  async visitor({ readers, press, otherPress }, use) {
+    // Naming it makes those services stop after the readers have left them.
+    void otherPress;
     const used = new Set<Reader>();
     await use(async (name) => {
       const reader = readers.get(name) ?? new Reader(await drive(name));
@@ -70,7 +72,7 @@ export const test = base.extend<Fixtures, Shared>({
     for (const reader of used) await reader.forgetAll();
   },
   brisk: async ({ otherPress }, use) => use(await otherPress({ epochSeconds: 5 })),
-  async folder({ playwright: _ }, use) {
+  async folder({}, use) {
     const folder = mkdtempSync(join(tmpdir(), 'anonpass-reader-'));
     await use(folder);
     rmSync(folder, { recursive: true, force: true, maxRetries: 5 });

@@ -15,6 +15,8 @@ type HeaderRule = chrome.declarativeNetRequest.ModifyHeaderInfo;
 /** A rule that allows a request also switches off the header rules below it. */
 const PRIORITY = { hold: 1, admit: 2, headers: 3 };
 const NO_TAB = -1;
+/** Chromium refuses an expression that compiles to more than 2 kB. */
+const REGEX_HOST_LENGTH = 32;
 /** Without a list of types, a rule matches all but pages. */
 const everyType = (): Condition => ({
   resourceTypes: Object.values(chrome.declarativeNetRequest.ResourceType),
@@ -26,8 +28,11 @@ function headerRules(changes: HeaderChanges): HeaderRule[] {
   );
 }
 
+/** `requestDomains` includes subdomains. To leave them out, the address also has to start with the host. */
 function within({ host, subdomains }: Zone): Condition {
-  const regexFilter = subdomains ? '^.*' : `^[a-z]+://([^/]*@)?${host.replace(/[.[\]]/g, '\\$&')}[:/].*`;
+  const start = host.slice(0, REGEX_HOST_LENGTH).replace(/[.[\]]/g, '\\$&');
+  const end = host.length > REGEX_HOST_LENGTH ? '' : '[:/]';
+  const regexFilter = subdomains ? '^.*' : `^[a-z]+://([^/]*@)?${start}${end}.*`;
   return { requestDomains: [host], regexFilter, isUrlFilterCaseSensitive: true };
 }
 

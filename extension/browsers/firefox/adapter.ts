@@ -54,6 +54,7 @@ export function createFirefoxAdapter(services: Services): Adapter {
     sharedCookies: async () => undefined,
 
     listen(loaded, started) {
+      // oxlint-disable-next-line typescript/no-misused-promises -- Firefox waits for it; the types lag.
       browser.proxy.onRequest.addListener((request) => loaded.then(() => proxyFor(request)), EVERYWHERE);
       browser.webRequest.onBeforeRequest.addListener(
         async (request): Promise<browser.WebRequest.BlockingResponse> => {
