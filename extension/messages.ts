@@ -1,11 +1,22 @@
 /** Every message that a page can send to the background, and the calls that pages need. */
 import browser from 'webextension-polyfill';
+import type { WalletEntry } from './agent/credits/api.ts';
 import type { HoldView, Offer, Overview, Problem, ServiceView, Settings, TabView } from './views.ts';
 
-/** The reader's answer to the problem `clock_skew` or `ordinary_cookies`. */
-export type Consent = 'clock' | 'cookies';
+/** The reader's answer to the problem `clock_skew`, `ordinary_cookies` or `price_above_limit`. */
+export type Consent = 'clock' | 'cookies' | { readonly price: number };
 
-export interface Messages {
+export interface WalletMessages {
+  topUp(request: { server: string; voucher: string }): WalletEntry;
+  /** The most that an article may cost to be bought without asking. */
+  setPayLimit(request: { server: string; limit: number }): void;
+  /** The text of a file that holds the wallet, which this device can then no longer spend from. */
+  moveWalletOut(request: { server: string; passphrase: string }): string;
+  /** Answers with the wallet's server, which may then need host permission. */
+  moveWalletIn(request: { text: string; passphrase: string }): string;
+}
+
+export interface Messages extends WalletMessages {
   overview(request: object): Overview;
   /** For the popup: what the active tab is to the extension. */
   tab(request: { tabId: number }): TabView;

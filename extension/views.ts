@@ -1,5 +1,9 @@
 /** What the background tells pages. Times are unix milliseconds on this device's clock. No view holds a secret. */
+import type { WalletStatus } from './agent/credits/api.ts';
 import type { ProblemCode as AgentProblemCode, ProblemReport } from './agent/problem.ts';
+
+/** However low the price, the reader is asked again after this many payments that were made without asking. */
+export const MAX_UNASKED_PAYMENTS = 5;
 
 export type BrowserProblemCode =
   | 'hosts_taken' // Another subscription already covers one of the service's hosts.
@@ -40,6 +44,8 @@ export type SessionView =
   | { readonly state: 'waiting'; readonly until: number }
   /** Everything that was read since `since` can be linked together, and to nothing else. */
   | { readonly state: 'active'; readonly since: number; readonly pages: number }
+  /** A bought article is being read, under an identity of its own. It can be opened again free of charge `until` then. */
+  | { readonly state: 'article'; readonly until: number }
   | { readonly state: 'stopped'; readonly problem: Problem };
 
 export interface SiteView {
@@ -75,6 +81,7 @@ export interface ServiceView extends Offer {
   readonly sharedCookies?: { readonly domain: string; readonly patterns: string[] } | undefined;
   readonly settings: Settings;
   readonly session: SessionView;
+  readonly wallet?: WalletStatus | undefined;
 }
 
 export interface Overview {
@@ -97,4 +104,6 @@ export interface HoldView {
   readonly service: ServiceView;
   /** The page belonged to an earlier identity. Send `enter` only when the reader asks to go on. */
   readonly parked: boolean;
+  /** The page is sold singly, for credits. */
+  readonly priced: boolean;
 }

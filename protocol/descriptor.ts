@@ -21,6 +21,13 @@ export const Origin = z
 const Hostname = z.string().check(z.maxLength(253), z.regex(LABELS));
 const Name = z.string().check(z.maxLength(200));
 
+const Price = z.looseObject({
+  path: z.string(),
+  credits: z.int().check(z.positive()),
+  /** The query parameters, in lower case, that choose the article. */
+  parameters: z.optional(z.array(z.string())),
+});
+
 export const Site = z.looseObject({
   name: Name,
   /** Where a subscriber reads the site. */
@@ -28,7 +35,7 @@ export const Site = z.looseObject({
   /** For a proxied site, the hosts and the domains (subdomains included) that it stands in for. */
   proxies: z.optional(z.looseObject({ hosts: z.array(Hostname), domains: z.array(Hostname) })),
   /** Paths that are sold singly for credits, in which `*` stands for anything. */
-  prices: z.optional(z.array(z.looseObject({ path: z.string(), credits: z.int().check(z.positive()) }))),
+  prices: z.optional(z.array(Price)),
 });
 export type Site = z.infer<typeof Site>;
 

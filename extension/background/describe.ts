@@ -11,6 +11,8 @@ export function describeOffer(info: ServiceInfo, mirrors: readonly string[] = []
 }
 
 export function describeSession({ subscription, identity }: Service): SessionView {
+  const until = identity?.article?.until ?? 0;
+  if (until > Date.now()) return { state: 'article', until };
   const [status] = subscription.sessions;
   if (status === undefined) return { state: 'none' };
   const { state, problem } = status;
@@ -36,6 +38,7 @@ export async function describeService(service: Service, adapter: Adapter): Promi
     sharedCookies: await adapter.sharedCookies(service),
     settings: { identity: preferences.identity, socks: preferences.socks, mirrors, proveNewEntriesOnly },
     session: describeSession(service),
+    wallet: service.wallet,
   };
 }
 

@@ -3,6 +3,9 @@ import browser from 'webextension-polyfill';
 import { Problem } from '../agent/problem.ts';
 import type { ServiceView, TabView } from '../views.ts';
 import type { Background } from './background.ts';
+import { walletHandlers } from './credits/handlers.ts';
+import { isReading } from './credits/holding.ts';
+import { priceOf } from './credits/prices.ts';
 import { describeOffer, describeService, isAnonymous } from './describe.ts';
 import { needsOwnIdentity } from './entrance.ts';
 import { inTurn } from './identities.ts';
@@ -52,6 +55,8 @@ export function createHandlers(background: Background): Handlers {
   }
 
   return {
+    ...walletHandlers(agent.credits, () => background.review()),
+
     overview: async () => ({
       browser: adapter.name,
       services: await Promise.all(services.all().map(describe)),
@@ -119,9 +124,11 @@ export function createHandlers(background: Background): Handlers {
 
     async hold({ url }, sender) {
       const { service, tab } = heldBy(url, sender);
+      const priced = priceOf(service, url) !== undefined;
+      const isApart = priced ? !isReading(service, url) : needsOwnIdentity(service, url);
       // A link opened in the background must not end the identity of the page that is being read.
-      const waits = needsOwnIdentity(service, url) && !tab.active && !service.identity?.tabs.includes(tab.id);
-      return { service: await describe(service), parked: waits || isParked(sender.url) };
+      const waits = isApart && !tab.active && !service.identity?.tabs.includes(tab.id);
+      return { service: await describe(service), parked: waits || isParked(sender.url), priced };
     },
 
     async enter(request, sender) {

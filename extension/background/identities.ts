@@ -34,20 +34,24 @@ export class Identities {
   }
 
   /** Makes `session` the browser's identity, unless it already is, and lets its requests out. */
-  async assume(service: Service, session: Session): Promise<Identity> {
+  async assume(service: Service, session: Session, article?: Identity['article']): Promise<Identity> {
     let { identity } = service;
     if (identity?.sessionId !== session.id) {
       await this.#vacate(service, parkTabs);
       const container = await this.#adapter.furnish(service);
       const since = session.startedAt;
       identity = { sessionId: session.id, since, container, tabs: [], pages: 0, usedAt: Date.now() };
-      service.identity = identity;
-      await saveIdentity(service);
     }
+    service.identity = Object.assign(identity, { article });
+    await saveIdentity(service);
     await this.#adapter.setCookie(service, session.secret);
+    await this.open(service);
+    return identity;
+  }
+
+  async open(service: Service): Promise<void> {
     service.open = true;
     await this.enforce();
-    return identity;
   }
 
   /** From now on the service's pages are held, and their other requests are blocked. */
@@ -60,6 +64,11 @@ export class Identities {
   async end(service: Service): Promise<void> {
     await this.shut(service);
     await this.#agent.disconnect(service.server);
+    const { identity } = service;
+    if (identity?.article === undefined) return;
+    identity.article.until = 0;
+    await saveIdentity(service);
+    await this.#agent.credits.leave(service.server, identity.sessionId);
   }
 
   /** Ends the session, gets rid of its pages by `dismiss`, and erases what they stored. */

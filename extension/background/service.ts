@@ -1,6 +1,7 @@
 /** What the background knows about one subscription. */
 import { hostPattern } from '../addresses.ts';
 import type { ServiceInfo, Subscription } from '../agent/api.ts';
+import type { WalletStatus } from '../agent/credits/api.ts';
 import type { Settings } from '../views.ts';
 import { patternOf, scopeOf, type Scope } from './scope.ts';
 
@@ -27,11 +28,16 @@ export interface Identity {
   usedAt: number;
   /** With an identity for each page: that page, and whether it has loaded. */
   page?: { readonly url: string; loaded: boolean };
+  /** Present if this is a purchase and not a session: its article, and when it runs out. `sessionId` is its id. */
+  article?: { readonly url: string; until: number } | undefined;
+  /** Where articles are sold: addresses that its tabs may load without being held again. */
+  passes?: string[];
 }
 
 export interface Service {
   readonly server: string;
   subscription: Subscription;
+  wallet: WalletStatus | undefined;
   /** Only the hosts that the reader has granted, so that a descriptor alone cannot block or erase a site. */
   scope: Scope;
   permitted: boolean;
@@ -48,6 +54,7 @@ export function patternsOf(info: ServiceInfo, mirrors: readonly string[] = []): 
 
 /** Whether the identity's tabs may load a page without passing through the hold page. */
 export function admitsPages({ open, identity, preferences }: Service): boolean {
+  if (identity?.article !== undefined) return false;
   return open && !(preferences.identity.change === 'page' && identity?.page?.loaded !== false);
 }
 

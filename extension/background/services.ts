@@ -47,13 +47,15 @@ export class Services {
       for (const server of this.#known.keys()) {
         if (!subscriptions.some((each) => each.server === server)) this.#known.delete(server);
       }
-      for (const subscription of subscriptions) await this.#take(subscription);
+      for (const subscription of subscriptions) await this.#take(agent, subscription);
     });
   }
 
-  async #take(subscription: Subscription): Promise<void> {
+  async #take(agent: Agent, subscription: Subscription): Promise<void> {
     const { server } = subscription;
-    const current = { subscription, ...(await grantsOf(subscription)) };
+    // A wallet that cannot be read says so when it is used, and must not stop the subscription.
+    const wallet = await agent.credits.wallet(server).catch(() => undefined);
+    const current = { subscription, wallet, ...(await grantsOf(subscription)) };
     const known = this.find(server);
     if (known !== undefined) return void Object.assign(known, current);
     this.#known.set(server, {

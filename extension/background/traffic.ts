@@ -1,6 +1,7 @@
 /** Learns from the answers that a service's tabs get. The browser reports only hosts that the reader has granted. */
 import browser from 'webextension-polyfill';
 import { AUTH_SCHEME } from '../../protocol/http.ts';
+import { takeQuote } from './credits/holding.ts';
 import type { Entrance } from './entrance.ts';
 import { inTurn, type Identities } from './identities.ts';
 import type { Service } from './service.ts';
@@ -23,7 +24,7 @@ export async function notePage(
   const { identity } = service;
   const admitted = identity?.tabs.includes(answer.tabId) === true;
   // A tab that was not let in can still get this far while the browser is starting.
-  if (asksForSession(answer)) {
+  if (asksForSession(answer) || takeQuote(service, answer)) {
     await inTurn(service, async () => {
       // Many tabs can meet the same refusal.
       if (!admitted || service.identity !== identity || !service.open) return;

@@ -1,5 +1,6 @@
 /** Keeps a session alive while its pages are open, and no longer. */
 import type { Agent, SessionStatus } from '../agent/api.ts';
+import { isReading } from './credits/holding.ts';
 import type { Entrance } from './entrance.ts';
 import { inTurn, type Identities } from './identities.ts';
 import type { Identity, Service } from './service.ts';
@@ -38,6 +39,12 @@ export class Upkeep {
       const tabs = await tabsShowing(service);
       // In this order: a tab stops being expected only once it shows the site.
       const expected = this.#entrance.expects(service) || (await tabsShowing(service)).length > tabs.length;
+      const hasOwnTab = tabs.some((tab) => identity?.tabs.includes(tab.id));
+      // A purchase needs no re-ups.
+      if (isReading(service) && service.permitted && (hasOwnTab || expected)) {
+        if (hasOwnTab && !service.open) await this.#identities.open(service);
+        return expected;
+      }
       if (identity !== undefined && isAlive(identity, status)) {
         await this.#keep(service, identity, tabs, expected, isRunning(status));
         return true;

@@ -20,7 +20,7 @@ interface Fixtures {
   visitor: (name: BrowserName) => Promise<Reader>;
   subscriber: (name: BrowserName, of?: Press) => Promise<Reader>;
   /** Starts a service with other settings, for this test alone. */
-  otherPress: (settings: Record<string, unknown>) => Promise<Press>;
+  otherPress: (...settings: Parameters<typeof startPress>) => Promise<Press>;
   folder: string;
   /** Starts a browser for this test alone, on the profile in `folder`. A second call restarts it. */
   ownReader: (name: BrowserName, options?: DriverOptions) => Promise<Reader>;
@@ -55,7 +55,7 @@ export const test = base.extend<Fixtures, Shared>({
   },
   async otherPress({}, use) {
     const started: Press[] = [];
-    await use(async (settings) => started[started.push(await startPress(settings)) - 1]!);
+    await use(async (...settings) => started[started.push(await startPress(...settings)) - 1]!);
     for (const press of started) await press.stop();
   },
   async visitor({ readers, press, otherPress }, use) {

@@ -18,8 +18,8 @@ export const STORY = 'For subscribers only';
 
 export type Press = Awaited<ReturnType<typeof startPress>>;
 
-/** `settings` are the server's. By default no epoch ends during a test. */
-export async function startPress(settings: Record<string, unknown> = {}) {
+/** `settings` are the server's, and `site` adds to the proxied site's. By default no epoch ends during a test. */
+export async function startPress(settings: Record<string, unknown> = {}, site: Record<string, unknown> = {}) {
   const front = await new Front().listen();
   const upstream = createServer((_request, response) => {
     response.writeHead(200, { 'content-type': 'text/html' });
@@ -45,14 +45,15 @@ export async function startPress(settings: Record<string, unknown> = {}) {
     gateway: {
       origin: gateway,
       server,
-      sites: [{ name: 'News', label: 'news', url, hosts: ['www.elsewhere.example'] }],
+      sites: [{ name: 'News', label: 'news', url, hosts: ['www.elsewhere.example'], ...site }],
       ownSites: [{ name: 'The Paper', origin: paper, upstream: url }],
     },
     listen: { server: { port }, gateway: { port }, admin: { port: 0 }, drainSeconds: 0 },
     log: 'error',
   });
   const running = await serve(folder, config);
-  const subscriptions = await openSubscriptions({ ...serverOf(config), store: running.store });
+  const service = { ...serverOf(config), store: running.store };
+  const subscriptions = await openSubscriptions(service);
 
   const get = (address: string, headers = {}) =>
     front.pass({ method: 'GET', url: new URL(address), headers, body: '' });
@@ -63,6 +64,7 @@ export async function startPress(settings: Record<string, unknown> = {}) {
     gateway,
     news: front.origin('news.gateway.press.example'),
     paper,
+    service,
     subscriptions,
     newCode: async () => (await subscriptions.create()).code,
     descriptor: async () => JSON.parse(String((await get(server + PATHS.descriptor)).body)),

@@ -32,7 +32,7 @@ export interface WalletStatus {
 export interface Purchase {
   /** Names the purchase on this device only. Each is an identity of its own. */
   readonly id: string;
-  /** The article's address, without query or fragment. */
+  /** The article's address, with no more of its query than chooses the article. */
   readonly url: string;
   readonly price: number;
   readonly expiresAt: number;
@@ -57,6 +57,8 @@ export interface Credits {
    * Above `maxPrice`, by default the `autoPayLimit`, it rejects with `price_above_limit` and the `price`.
    */
   buy(server: string, url: string, maxPrice?: number): Promise<Purchase>;
+  /** Asks the gateway, if it can be reached, to close a purchase's connections. The purchase stays. */
+  leave(server: string, id: string): Promise<void>;
   topUp(server: string, voucher: string): Promise<WalletEntry>;
 
   /** Accepts a terminal's offer, with no network. `vfy` shows it the balance. A change of 0 may be its refusal. */

@@ -1,28 +1,28 @@
 /** Buying one article, under a secret that serves nothing else. */
+import * as z from 'zod/mini';
 import { fromBase64url, isBase64url, toBase64url } from '../../../protocol/base64url.ts';
 import { ARTICLE_HEADER, PRICE_HEADER, type Intent } from '../../../protocol/credits.ts';
-import { PATHS, SECRET_BYTES, SessionAnswer } from '../../../protocol/http.ts';
+import { AUTH_SCHEME, PATHS, SECRET_BYTES, SessionAnswer } from '../../../protocol/http.ts';
 import { answersFor } from '../address.ts';
 import { digest, randomBytes } from '../bytes.ts';
 import type { Context } from '../context.ts';
 import { onThrowaway } from '../line.ts';
 import { Problem } from '../problem.ts';
 import { persist } from '../retry.ts';
+import { articleAddress } from './address.ts';
 import type { Purchase } from './api.ts';
 import { settle, transact } from './online.ts';
 import { readWallet, unexpired, updateWallet, type Bought, type Order } from './record.ts';
 
 type Quote = Pick<Order, 'url' | 'gateway' | 'article' | 'price'>;
 
-/** A query could say where the reader came from, and is no part of an article's name. */
-function articleUrl(address: string): URL {
+async function articleUrl({ records }: Context, server: string, address: string): Promise<URL> {
   if (!URL.canParse(address)) throw new Problem('not_for_sale');
-  const { origin, pathname } = new URL(address);
-  return new URL(origin + pathname);
+  return new URL(articleAddress((await records.descriptor(server)).gateways, address));
 }
 
 export async function quote(context: Context, server: string, address: string): Promise<Quote | undefined> {
-  const url = articleUrl(address);
+  const url = await articleUrl(context, server, address);
   const gateway = (await context.records.descriptor(server)).gateways.find((each) =>
     answersFor(each, url),
   )?.origin;
@@ -54,6 +54,20 @@ async function admit(context: Context, server: string, bought: Bought): Promise<
   return { id, url, price, expiresAt, secret };
 }
 
+export async function leave(context: Context, server: string, id: string): Promise<void> {
+  const bought = (await readWallet(context, server)).purchases.find((purchase) => purchase.id === id);
+  if (!bought) return;
+  const call = {
+    url: bought.gateway + PATHS.session,
+    method: 'DELETE',
+    authorization: `${AUTH_SCHEME} ${bought.secret}`,
+    timeoutMs: 3000,
+  } as const;
+  await onThrowaway(context, server, (line) => persist(context, () => line.call(z.unknown(), call))).catch(
+    () => undefined,
+  );
+}
+
 async function findBought(
   context: Context,
   server: string,
@@ -68,7 +82,7 @@ export async function buy(
   address: string,
   maxPrice?: number,
 ): Promise<Purchase> {
-  const { href } = articleUrl(address);
+  const { href } = await articleUrl(context, server, address);
   const held = await findBought(context, server, ({ url }) => url === href);
   if (held) return admit(context, server, held);
   const offered = await quote(context, server, href);

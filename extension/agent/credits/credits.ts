@@ -3,7 +3,7 @@ import { readVoucher, type Intent } from '../../../protocol/credits.ts';
 import type { Context } from '../context.ts';
 import { Problem } from '../problem.ts';
 import type { Credits, WalletEntry, WalletStatus } from './api.ts';
-import { buy, quote } from './articles.ts';
+import { buy, leave, quote } from './articles.ts';
 import { moveIn, moveOut } from './moving.ts';
 import { settle, transact } from './online.ts';
 import { readWallet, statusOf, updateWallet } from './record.ts';
@@ -60,6 +60,7 @@ export function createCredits(context: Context): Credits {
     },
     price: async (server, url) => (await quote(context, server, url))?.price,
     buy: (server, url, maxPrice) => inTurn(server, () => buy(context, server, url, maxPrice)),
+    leave: (server, id) => leave(context, server, id),
     topUp: (server, voucher) => inTurn(server, () => topUp(context, server, voucher)),
     pay: (server, offer, link) => pay(context, server, offer, link),
     resume: (server, link) => resume(context, server, link),

@@ -3,6 +3,7 @@
  * Chromium's request rules. The lasting ones hold every page of a service and block all else, even before the
  * background starts. Those that let an identity's tabs through are forgotten when the browser closes.
  */
+import { passedPages, pricedPages } from '../../background/credits/chromium-rules.ts';
 import type { Zone } from '../../background/scope.ts';
 import { admitsPages, type Service } from '../../background/service.ts';
 import { holdAddress } from '../../background/tabs.ts';
@@ -13,13 +14,18 @@ type Condition = Rule['condition'];
 type HeaderRule = chrome.declarativeNetRequest.ModifyHeaderInfo;
 
 /** A rule that allows a request also switches off the header rules below it. */
-const PRIORITY = { hold: 1, admit: 2, headers: 3 };
+const PRIORITY = { hold: 1, admit: 2, holdPriced: 3, pass: 4, headers: 5 };
 const NO_TAB = -1;
 /** Chromium refuses an expression that compiles to more than 2 kB. */
 const REGEX_HOST_LENGTH = 32;
 /** Without a list of types, a rule matches all but pages. */
 const everyType = (): Condition => ({
   resourceTypes: Object.values(chrome.declarativeNetRequest.ResourceType),
+});
+
+const toHoldPage = (): Rule['action'] => ({
+  type: 'redirect',
+  redirect: { regexSubstitution: holdAddress('\\0') },
 });
 
 function headerRules(changes: HeaderChanges): HeaderRule[] {
@@ -46,7 +52,7 @@ function zoneRules(zone: Zone, { scope }: Service): Rule[] {
     {
       priority: PRIORITY.hold,
       condition: { ...within(zone), resourceTypes: ['main_frame'] },
-      action: { type: 'redirect', redirect: { regexSubstitution: holdAddress('\\0') } },
+      action: toHoldPage(),
     },
     { priority: PRIORITY.hold, condition: within(zone), action: { type: 'block' } },
     {
@@ -86,6 +92,15 @@ export function admissionRules(service: Service): Rule[] {
     allow({ requestDomains, tabIds, resourceTypes: ['main_frame'], requestMethods: ['post'] }),
     // Shared workers belong to no tab.
     allow({ requestDomains, tabIds: [NO_TAB], initiatorDomains: requestDomains }),
+    ...pricedPages(service).map((page) => ({
+      priority: PRIORITY.holdPriced,
+      condition: { ...page, tabIds },
+      action: toHoldPage(),
+    })),
+    ...passedPages(service).map((page) => ({
+      ...allow({ ...page, requestDomains, tabIds }),
+      priority: PRIORITY.pass,
+    })),
   ];
 }
 

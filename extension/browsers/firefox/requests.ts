@@ -1,5 +1,7 @@
 /** What happens to each request in Firefox, which asks the background and says which container is asking. */
 import type browser from 'webextension-polyfill';
+import { hasPass } from '../../background/credits/holding.ts';
+import { priceOf } from '../../background/credits/prices.ts';
 import { admitsPages, type Service } from '../../background/service.ts';
 import { holdAddress } from '../../background/tabs.ts';
 import type { Settings } from '../../views.ts';
@@ -13,8 +15,9 @@ export function decide(service: Service, request: Request): browser.WebRequest.B
   const inside = open && request.cookieStoreId === identity?.container;
   if (request.type !== 'main_frame') return { cancel: !inside };
   const known = inside && identity?.tabs.includes(request.tabId);
+  const admitted = hasPass(service, request.url) || (admitsPages(service) && !priceOf(service, request.url));
   // A form that is held loses what was typed into it.
-  if (known && (admitsPages(service) || request.method === 'POST')) return {};
+  if (known && (admitted || request.method === 'POST')) return {};
   return { redirectUrl: holdAddress(request.url) };
 }
 

@@ -4,6 +4,7 @@
  */
 import { enter as requestEntry, send, type Consent } from '../../messages.ts';
 import type { Problem, ServiceView } from '../../views.ts';
+import { payingScreen, purchaseScreen } from '../credits/purchase.ts';
 import { h, show } from '../shared/dom.ts';
 import { keepFresh, startPage } from '../shared/page.ts';
 import { hostOf, t } from '../shared/text.ts';
@@ -17,11 +18,14 @@ const words = h('div', { class: 'stack', role: 'status' });
 const [figure, actions] = [h('div', { class: 'figure' }), h('div', { class: 'row' })];
 
 let service: ServiceView | undefined;
+let isPriced = false;
 let stage: 'new' | 'parked' | 'entering' | Problem = 'new';
 
 function screen(): Screen {
-  if (typeof stage === 'object') return problemScreen(stage, service, enter);
+  if (typeof stage === 'object')
+    return purchaseScreen(stage, service, enter) ?? problemScreen(stage, service, enter);
   if (stage === 'parked') return parkedScreen(enter);
+  if (isPriced) return payingScreen();
   return service?.session.state === 'waiting'
     ? waitingScreen(service.session.until, Date.now())
     : workingScreen();
@@ -49,7 +53,7 @@ async function enter(accept?: Consent): Promise<void> {
 
 const refresh = keepFresh(async () => {
   const reply = await send('hold', { url });
-  if (reply.ok) service = reply.value.service;
+  if (reply.ok) ({ service, priced: isPriced } = reply.value);
   if (stage === 'new' || (stage === 'parked' && reply.ok)) {
     if (reply.ok && reply.value.parked) stage = 'parked';
     else void enter();

@@ -1,13 +1,11 @@
 /** Saving every subscription to a file, and reading such a file back. */
+import { moveInSection } from '../credits/panels.ts';
 import { actionForm } from '../shared/actions.ts';
-import { field, h } from '../shared/dom.ts';
-import { ask, Refusal } from '../shared/problems.ts';
+import { h } from '../shared/dom.ts';
+import { ask } from '../shared/problems.ts';
 import { counted, t } from '../shared/text.ts';
 import { foldaway } from './panel.ts';
-import { newPassphrase, saveFile } from './protected-file.ts';
-
-/** Far above any real backup, and below what a browser's messages can carry. */
-const MAX_FILE_MEGABYTES = 32;
+import { newPassphrase, openingForm, saveFile } from './protected-file.ts';
 
 export interface BackupSection {
   readonly element: HTMLElement;
@@ -24,24 +22,12 @@ function savingForm(): HTMLElement {
 }
 
 function restoringForm(onRestored: () => Promise<void>): HTMLElement {
-  const chooser = h('input', { type: 'file', required: true });
-  const passphrase = h('input', { type: 'password', autocomplete: 'current-password', required: true });
-  const inputs = [field(t('restoreFile'), chooser), field(t('restorePassphrase'), passphrase)];
-  const form = actionForm({
-    label: t('restore'),
-    fields: [h('div', { class: 'fields' }, ...inputs)],
-    async action() {
-      const file = chooser.files?.[0] ?? new Blob();
-      if (file.size > MAX_FILE_MEGABYTES * 2 ** 20) {
-        throw new Refusal({ title: t('fileTooLarge', MAX_FILE_MEGABYTES) });
-      }
-      const services = await ask('importBackup', { text: await file.text(), passphrase: passphrase.value });
-      form.reset();
-      await onRestored();
-      return counted('restored', services.length);
-    },
+  const labels = { file: t('restoreFile'), passphrase: t('restorePassphrase'), button: t('restore') };
+  return openingForm(labels, async (request) => {
+    const services = await ask('importBackup', request);
+    await onRestored();
+    return counted('restored', services.length);
   });
-  return form;
 }
 
 export function backupSection(onRestored: () => Promise<void>): BackupSection {
@@ -57,7 +43,7 @@ export function backupSection(onRestored: () => Promise<void>): BackupSection {
       'section',
       { class: 'card stack' },
       h('div', {}, h('h2', {}, t('backupsTitle')), h('p', { class: 'hint' }, t('backupsHint'))),
-      h('div', { class: 'panels' }, saving, restoring),
+      h('div', { class: 'panels' }, saving, restoring, moveInSection(onRestored)),
     ),
     offerSaving(isOffered) {
       saving.hidden = !isOffered;

@@ -1,5 +1,6 @@
 /** One subscription on the options page. */
 import type { Overview, ServiceView, SiteView } from '../../views.ts';
+import { moveOutPanel, walletPanel } from '../credits/panels.ts';
 import { h, show, uniqueId, type Child } from '../shared/dom.ts';
 import {
   newIdentityForm,
@@ -71,11 +72,13 @@ export function serviceCard(
   const [permission, summary, list] = [h('div'), h('div'), h('dl')];
   const panels = [
     sitesPanel(),
+    walletPanel(server),
     identityPanel(server),
     mirrorPanel(server),
     proxyPanel(server, browser),
     listCheckPanel(server),
     devicePanel(server),
+    moveOutPanel(server),
     removalPanel(server, refresh),
   ];
   const element = h(

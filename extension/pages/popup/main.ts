@@ -1,5 +1,6 @@
 /** The popup: whether the active tab is read anonymously, and what to do about it. */
 import browser from 'webextension-polyfill';
+import { walletSummary } from '../credits/wallet.ts';
 import { button, h, show } from '../shared/dom.ts';
 import { keepFresh, startPage } from '../shared/page.ts';
 import { ask, explainThrown, problemNotice } from '../shared/problems.ts';
@@ -21,10 +22,11 @@ async function openOptions(): Promise<void> {
 
 const status = h('div', { class: 'stack', role: 'status' });
 const actions = h('div', { class: 'stack actions' });
+const wallets = h('div');
 const tabId = subjectTab();
 let offered: string | undefined;
 
-startPage(t('extensionName'), status, actions);
+startPage(t('extensionName'), status, actions, wallets);
 document.querySelector('header')?.append(button(t('settings'), 'plain', openOptions));
 
 keepFresh(async () => {
@@ -35,6 +37,8 @@ keepFresh(async () => {
     show(status, ...content.status);
     if (content.actionKey !== offered) actions.replaceChildren(...content.actions);
     offered = content.actionKey;
+    const shown = 'service' in view ? [view.service] : others;
+    show(wallets, ...shown.map((service) => walletSummary(service, Date.now())));
   } catch (thrown) {
     show(status, h('h1', {}, t('popupUnknown')), problemNotice(explainThrown(thrown)));
   }

@@ -5,7 +5,14 @@ import { h } from './dom.ts';
 import { ask, explain, problemNotice, requireHosts } from './problems.ts';
 import { counted, moment, t } from './text.ts';
 
-const TONES = { none: 'quiet', starting: 'quiet', waiting: 'warn', active: 'good', stopped: 'bad' };
+const TONES = {
+  none: 'quiet',
+  starting: 'quiet',
+  waiting: 'warn',
+  active: 'good',
+  article: 'good',
+  stopped: 'bad',
+};
 
 export function sessionBadge({ state }: SessionView): HTMLElement {
   return h('span', { class: `badge ${TONES[state]}` }, t(`session_${state}`));
@@ -22,6 +29,8 @@ export function sessionSummary(session: SessionView, now: number): HTMLElement {
       return h('p', {}, t('summaryWaiting', new Date(session.until).toLocaleTimeString()));
     case 'active':
       return h('p', {}, counted('summaryActive', Math.max(session.pages, 1), moment(session.since, now)));
+    case 'article':
+      return h('p', {}, t('summaryArticle', moment(session.until, now)));
     case 'stopped':
       return problemNotice(explain(session.problem));
   }
