@@ -20,26 +20,28 @@ const STEP = SAMPLES_PER_SECOND / 4;
 const PENTATONIC = [0, 2, 4, 7, 9, 12, 14, 16];
 const BASS_LINE = [-12, -15, -20, -17];
 
-/** Adds a struck note, which dies away in `seconds`. */
-function strike(mix: Float32Array, start: number, hertz: number, seconds: number): void {
-  const length = Math.min(seconds * SAMPLES_PER_SECOND, mix.length - start);
-  for (let n = 0; n < length; n++) {
+/** A struck note that dies away in `seconds`. */
+function struck(hertz: number, seconds: number): Float32Array {
+  return new Float32Array(seconds * SAMPLES_PER_SECOND).map((_, n, { length }) => {
     const phase = (2 * Math.PI * hertz * n) / SAMPLES_PER_SECOND;
     const level = Math.min(1, n / 40) * (1 - n / length) ** 3;
-    mix[start + n]! += 0.2 * level * (Math.sin(phase) + 0.3 * level * Math.sin(2 * phase));
-  }
+    return 0.2 * level * (Math.sin(phase) + 0.3 * level * Math.sin(2 * phase));
+  });
 }
 
-function compose({ slug, seconds }: Song): Float32Array {
+/** Eight bars, whose last notes ring on into the first. */
+function verse(slug: string): Float32Array {
   const seed = createHash('sha512').update(slug).digest();
   const pitch = (semitones: number): number => 262 * 2 ** ((semitones + (seed[63]! % 6)) / 12);
-  const mix = new Float32Array(seconds * SAMPLES_PER_SECOND);
-  for (let step = 0; step * STEP < mix.length - SAMPLES_PER_SECOND; step++) {
-    // Two phrases of four bars take turns.
-    const byte = seed[step % 64]!;
-    if (byte % 5 !== 0) strike(mix, step * STEP, pitch(PENTATONIC[byte >> 5]!), 1);
-    if (step % 4 === 0) strike(mix, step * STEP, pitch(BASS_LINE[(step >> 3) % 4]!), 2);
-  }
+  const melody = PENTATONIC.map((semitones) => struck(pitch(semitones), 1));
+  const bass = BASS_LINE.map((semitones) => struck(pitch(semitones), 2));
+  const mix = new Float32Array(seed.length * STEP);
+  seed.forEach((byte, step) => {
+    const notes = [byte % 5 !== 0 && melody[byte >> 5], step % 4 === 0 && bass[(step >> 3) % 4]];
+    for (const note of notes) {
+      for (let n = 0; note && n < note.length; n++) mix[(step * STEP + n) % mix.length]! += note[n]!;
+    }
+  });
   return mix;
 }
 
@@ -56,7 +58,9 @@ function chunk(name: string, ...parts: Uint8Array[]): Buffer {
   return whole;
 }
 
-export function wavOf(song: Song): Buffer {
+export function wavOf({ slug, seconds }: Song): Buffer {
+  // The verse is repeated, which keeps this quick: the demo's server and gateway wait while it runs.
+  const samples = Buffer.alloc(seconds * SAMPLES_PER_SECOND, new Uint8Array(verse(slug).map(toMuLaw)));
   const format = Buffer.alloc(18);
   format.writeUInt16LE(7, 0); // µ-law
   format.writeUInt16LE(1, 2); // channels
@@ -64,10 +68,5 @@ export function wavOf(song: Song): Buffer {
   format.writeUInt32LE(SAMPLES_PER_SECOND, 8); // bytes a second
   format.writeUInt16LE(1, 12); // bytes a frame
   format.writeUInt16LE(8, 14); // bits a sample
-  return chunk(
-    'RIFF',
-    Buffer.from('WAVE'),
-    chunk('fmt ', format),
-    chunk('data', Uint8Array.from(compose(song), toMuLaw)),
-  );
+  return chunk('RIFF', Buffer.from('WAVE'), chunk('fmt ', format), chunk('data', samples));
 }
