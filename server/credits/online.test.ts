@@ -3,6 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { STORE_KINDS } from '../../cli/stores/testing/fresh-store.ts';
 import { CREDIT_PATHS } from '../../protocol/credits.ts';
 import { finishOperation, requestWallet } from '../../wasm-crypto/credits/index.ts';
+import { ticketVerifier } from '../../protocol/tickets.ts';
+import { ORIGIN } from '../testing/harness.ts';
 import { SERIAL_PREFIX } from './ledger.ts';
 import { ARTICLE, startShop } from './testing/shop.ts';
 import { createVoucher } from './vouchers.ts';
@@ -48,6 +50,18 @@ test('a purchase gives a ticket for its article alone, and a repeat gives no mor
   expect([repeated.answer, decodeJwt(repeated.ticket)]).toEqual([bought.answer, claims]);
 });
 
+test("an article's ticket outlasts the turn of the key that signed it", async () => {
+  const shop = await startShop();
+  const wallet = await shop.open();
+  shop.time.now += 3.5 * DAY_MS;
+  await shop.descriptor();
+  shop.time.now += 3.5 * DAY_MS - 1000;
+  const { ticket } = await shop.start(wallet, 'spend', 1, ARTICLE)();
+  shop.time.now += DAY_MS - 1000;
+  const verify = ticketVerifier(ORIGIN, (await shop.descriptor()).ticketKeys);
+  expect(await verify(ticket, shop.time.now)).toMatchObject({ paid: 1 });
+});
+
 test('a voucher is good once, however it is typed, and a refusal leaves the wallet usable', async () => {
   const shop = await startShop();
   const { voucher } = await shop.admin(
@@ -81,6 +95,16 @@ test('a voucher is good once, however it is typed, and a refusal leaves the wall
   const unused = await createVoucher(shop.base, 5);
   expect((await shop.admin('POST', '/v1/vouchers/cancel', { voucher: unused })).cancelled).toBe(true);
   expect((await shop.start(wallet, 'accum', 5, topUp(unused))()).change).toBe(0);
+});
+
+test('one address cannot fill the store for nothing, and a refusal spends no state', async () => {
+  const shop = await startShop('embedded', { unpaidPerMinute: 1 });
+  const moved = await shop.start(await shop.open(), 'accum', 0, { for: 'move' })();
+  const bought = await shop.start(moved.wallet, 'spend', 1, ARTICLE)();
+  const send = shop.start(bought.wallet, 'spend', 0, ARTICLE);
+  expect((await send()).error).toBe('rate_limited');
+  shop.time.now += 60_000;
+  expect((await send()).wallet.balance).toBe(9);
 });
 
 describe.each(STORE_KINDS)('on the %s store', (kind) => {

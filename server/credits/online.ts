@@ -23,6 +23,10 @@ function readIntent(text: string): Intent | undefined {
   }
 }
 
+function isPurchase({ transaction: { operation } }: Posting, intent: Intent | undefined): boolean {
+  return intent?.for === 'article' && (operation === 'spend' || operation === 'vfy');
+}
+
 export class OnlineTerminal {
   readonly #service: Service;
   readonly #settings: CreditsSettings;
@@ -44,12 +48,15 @@ export class OnlineTerminal {
   async transact(
     message: Uint8Array,
     intentText: string,
+    limitUnpaid: () => Promise<void>,
   ): Promise<{ answer: string; declined?: string | undefined; ticket?: string }> {
     const posting = new Posting(this.#parts, message);
     if (!createHash('sha256').update(intentText).digest().equals(posting.transaction.purpose)) {
       throw new AnonPassError('bad_proof', 'The transaction was made for another purpose.');
     }
     const intent = readIntent(intentText);
+    // One wallet could otherwise fill the store with serials for nothing. A refusal here spends no state.
+    if (!isPurchase(posting, intent) || posting.transaction.amount === 0) await limitUnpaid();
     const { answer, change, declined, at } = await posting.settle(await this.#decide(posting, intent));
     if (intent?.for !== 'article' || declined !== undefined) return { answer, declined };
 
@@ -63,13 +70,12 @@ export class OnlineTerminal {
       paid: Math.abs(change),
       exp,
     };
-    return { answer, ticket: await signTicket(keyring.ticketKeyAt(clock()), claims, ARTICLE_TICKET_TYPE) };
+    return { answer, ticket: signTicket(keyring.ticketKeyAt(clock()), claims, ARTICLE_TICKET_TYPE) };
   }
 
   async #decide(posting: Posting, intent: Intent | undefined): Promise<Decision> {
     const { operation, amount } = posting.transaction;
-    if (intent?.for === 'article' && (operation === 'spend' || operation === 'vfy'))
-      return { change: -amount };
+    if (isPurchase(posting, intent)) return { change: -amount };
     if (intent?.for === 'move') return { change: 0 };
     if (intent?.for !== 'top-up' || operation !== 'accum') return declined('The server does not offer that.');
 

@@ -9,6 +9,7 @@ import {
   TransactionRequest,
 } from '../../protocol/credits.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
+import { limitAddress } from '../address-limit.ts';
 import { IdempotencyHeader, Refused, repeatable, type AdminApi } from '../admin/api.ts';
 import type { Base } from '../base.ts';
 import { bearerOf, call, isToken, messageOf } from '../http.ts';
@@ -32,14 +33,19 @@ export function addCredits(app: FastifyInstance, service: Service, settings: Cre
     return { answer: await openWallet(service, settings, subscription, message), now: clock() };
   });
 
-  app.post(CREDIT_PATHS.transaction, call('transaction'), async (request) => {
+  app.post(CREDIT_PATHS.transaction, call('transaction'), async (request, reply) => {
     const { data } = TransactionRequest.safeParse(request.body);
     if (!data)
       throw new AnonPassError(
         'malformed',
         'The body must be {"message": "<base64url>", "intent": "<JSON text>"}.',
       );
-    return { ...(await online.transact(fromBase64url(data.message), data.intent)), now: clock() };
+    const limit = { what: 'unpaid transactions', perMinute: settings.unpaidPerMinute, counts: true };
+    const limitUnpaid = (): Promise<void> => limitAddress(service, reply, limit);
+    return {
+      ...(await online.transact(fromBase64url(data.message), data.intent, limitUnpaid)),
+      now: clock(),
+    };
   });
 
   app.post(CREDIT_PATHS.records, call('records'), async (request) => {

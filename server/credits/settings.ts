@@ -29,6 +29,13 @@ export const CreditsSettings = z.strictObject({
     .max(732)
     .default(365)
     .describe("For how long after its key's period an unused wallet can still move on."),
+  unpaidPerMinute: z
+    .int()
+    .min(1)
+    .default(60)
+    .describe(
+      'Transactions other than purchases allowed from one address. Each is stored while its key lasts.',
+    ),
   terminals: z
     .array(TerminalId)
     .max(10_000)

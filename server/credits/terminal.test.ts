@@ -38,6 +38,16 @@ test('a request that comes twice at once, or a month late, is delivered once', a
   await expect((await shop.terminal('kiosk')).accept(request)).rejects.toMatchObject({ code: 'bad_proof' });
 });
 
+test('a write that fails after the payment does not lose the first receipt', async () => {
+  const shop = await startShop();
+  const till = await shop.terminal('shop', true);
+  const { request } = take(await shop.open(), await till.offer(coffee));
+  // The serial, the offer and the settlement come before it.
+  shop.fault.countdown = 4;
+  expect(await till.accept(request)).toMatchObject({ change: -4, isFirst: true });
+  expect(shop.fault.countdown).toBe(0);
+});
+
 test('a reserve settles at a cost or a reward within it, and in full when it is abandoned', async () => {
   const shop = await startShop();
   const point = await shop.terminal('shop');
@@ -49,6 +59,7 @@ test('a reserve settles at a cost or a reward within it, and in full when it is 
     const { request, finish } = take(wallet, await point.offer(charge));
     const reservation = await point.accept(request);
     expect(reservation).not.toHaveProperty('answer');
+    expect([reservation.isFirst, (await point.accept(request)).isFirst]).toEqual([true, false]);
     await expect(point.settle(reservation.offer, -9)).rejects.toMatchObject({ code: 'malformed' });
     wallet = finish(await point.settle(reservation.offer, change));
     expect(wallet.balance).toBe(balance);

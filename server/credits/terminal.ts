@@ -19,7 +19,10 @@ const OFFER_MS = 15 * 60_000;
 export interface TerminalOptions {
   /** The text that `anonpass credits terminal ID` writes. Get a new one in each key period. */
   readonly file: string;
-  /** A store of its own makes the terminal an offline one. With the server's, it refuses a copied wallet at once. */
+  /**
+   * A store of its own makes the terminal an offline one. With the server's, it refuses a copied wallet at once.
+   * Keep one store for each id: two would both answer one request, and their records would name nobody.
+   */
   readonly store: Store;
   readonly clock?: () => number;
 }
@@ -40,9 +43,11 @@ export interface Reservation {
   readonly offer: string;
   readonly amount: number;
   readonly since: number;
+  /** False when the wallet has only asked again: start nothing a second time. */
+  readonly isFirst: boolean;
 }
 
-interface OpenReservation extends Reservation {
+interface OpenReservation extends Omit<Reservation, 'isFirst'> {
   readonly message: string;
 }
 
@@ -114,8 +119,9 @@ export class Terminal {
     const key = this.#reservationKey(nonce);
     const reservation = { offer: nonce, amount, since: this.#parts.clock() };
     const value = encodeRecord({ ...reservation, message: toBase64url(request) } satisfies OpenReservation);
-    await this.#store.commit({ expect: [{ key, value: undefined }], put: [{ key, value }], durable: true });
-    return reservation;
+    const expect = [{ key, value: undefined }];
+    const isFirst = await this.#store.commit({ expect, put: [{ key, value }], durable: true });
+    return { ...reservation, isFirst };
   }
 
   /** Ends a reservation with a cost (below 0) or a reward, of at most its amount. Throws `not_found` or `malformed`. */
@@ -125,7 +131,7 @@ export class Terminal {
     if (stored === undefined) throw new AnonPassError('not_found', 'There is no such open reservation.');
     const { message } = decodeRecord<OpenReservation>(stored);
     const receipt = await this.#settle(new Posting(this.#parts, fromBase64url(message)), { change });
-    await this.#store.commit({ remove: [key] });
+    await this.#tidy(key);
     return receipt;
   }
 
@@ -147,9 +153,13 @@ export class Terminal {
   async #settle(posting: Posting, decision: Decision): Promise<Receipt> {
     const { answer, change, declined, isFirst } = await posting.settle(decision);
     const nonce = toBase64url(posting.transaction.nonce);
-    if (declined === undefined)
-      await this.#store.commit({ remove: [this.#offerKey({ ...posting.transaction, nonce })] });
+    if (declined === undefined) await this.#tidy(this.#offerKey({ ...posting.transaction, nonce }));
     return { offer: nonce, answer: fromBase64url(answer), change, declined, isFirst };
+  }
+
+  /** The wallet has paid by now. Failing here would lose the one receipt that says to deliver. */
+  async #tidy(key: string): Promise<void> {
+    await this.#store.commit({ remove: [key] }).catch(() => undefined);
   }
 
   /** All the terms are in the key, so a request on other terms finds no offer. */

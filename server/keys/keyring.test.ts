@@ -102,6 +102,15 @@ test("a server whose clock is far from the store's changes no key", async () => 
   expect((await server.descriptor()).keys).not.toEqual(published);
 });
 
+test("a server whose clock is a little ahead drops a key only by the store's time", async () => {
+  const [current] = (await server.descriptor()).keys;
+  const storeTime = vi.spyOn(server.store, 'time').mockResolvedValue(FEBRUARY - 60_000);
+  server.time.now = FEBRUARY + 1_800_000;
+  expect((await server.descriptor()).keys).toContain(current);
+  storeTime.mockRestore();
+  await expect.poll(async () => (await server.descriptor()).keys).not.toContain(current);
+});
+
 test('a running server puts its keys back into a store that lost them', async () => {
   const [stored, published] = [await server.store.get(RING_KEY), await server.descriptor()];
   await server.store.commit({ remove: [RING_KEY] });

@@ -32,14 +32,17 @@ export interface TicketKey {
 export const unknownKey = (): AnonPassError =>
   new AnonPassError('unknown_key', 'The service has no such key. Fetch its descriptor again.');
 
-/** A machine whose clock is far ahead would drop the keys in use, for every replica and for good. */
-async function checkClock({ store, clock }: Base): Promise<void> {
-  const storeMs = await store.time();
-  if ([Date.now(), clock()].some((nowMs) => Math.abs(nowMs - storeMs) <= MAX_SKEW_MS)) return;
-  throw new AnonPassError(
+const wrongClock = (): AnonPassError =>
+  new AnonPassError(
     'unavailable',
     "This machine's clock and the store's are over an hour apart, so no key is changed.",
   );
+
+/** How far this machine is ahead of the store, which may keep the system's time or the clock that was passed in. */
+async function skewMs({ store, clock }: Base): Promise<number> {
+  const before = [Date.now(), clock()];
+  const storeMs = await store.time();
+  return before.map((nowMs) => nowMs - storeMs).reduce((a, b) => (Math.abs(a) < Math.abs(b) ? a : b));
 }
 
 export class Keyring {
@@ -87,15 +90,19 @@ export class Keyring {
   }
 
   async #synchronise(): Promise<void> {
-    const { store } = this.#base;
+    const { store, clock } = this.#base;
     for (;;) {
-      const text = await store.get(RING_KEY);
+      const nowMs = clock();
+      const [text, aheadMs] = await Promise.all([store.get(RING_KEY), skewMs(this.#base)]);
       const stored = text === undefined ? EMPTY_RING : decodeRecord<Ring>(text);
       // A store that was wiped or rolled back gets the keys again, since readers hold credentials under them.
       const newest = stored.revision >= this.#ring.revision ? stored : this.#ring;
-      const next = await advance(this.#base, newest, this.#series);
+      // A machine whose clock is ahead would drop the keys in use, for every replica and for good.
+      const isTrusted = Math.abs(aheadMs) <= MAX_SKEW_MS;
+      const dropMs = isTrusted ? nowMs - Math.max(aheadMs, 0) : nowMs;
+      const next = await advance(this.#base, newest, this.#series, { nowMs, dropMs });
       if (next === stored) return this.#adopt(next);
-      await checkClock(this.#base);
+      if (!isTrusted) throw wrongClock();
       const put = [{ key: RING_KEY, value: encodeRecord(next) }];
       if (await store.commit({ expect: [{ key: RING_KEY, value: text }], put, durable: true }))
         return this.#adopt(next);

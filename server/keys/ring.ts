@@ -13,8 +13,8 @@ export const RING_KEY = 'server:keys';
 /** A line of keys whose periods follow one another. */
 export interface KeySeries {
   readonly name: string;
-/** In place of the service's own. */
-readonly period?: PeriodLength;
+  /** In place of the service's own. */
+  readonly period?: PeriodLength;
   /** For how long a key is kept and published after its period. */
   keepMs(period: Period): number;
   generate(
@@ -42,6 +42,12 @@ export interface Ring {
   /** Both are oldest first. */
   readonly periodKeys: readonly StoredPeriodKey[];
   readonly ticketKeys: readonly StoredTicketKey[];
+}
+
+/** Dropping a key cannot be undone, so it goes by a time that may be a little earlier. */
+export interface Moment {
+  readonly nowMs: number;
+  readonly dropMs: number;
 }
 
 export const EMPTY_RING: Ring = { revision: 0, periodKeys: [], ticketKeys: [] };
@@ -76,36 +82,42 @@ async function periodKeysAt(
   base: Base,
   ring: Ring,
   allSeries: readonly KeySeries[],
-  nowMs: number,
+  { nowMs, dropMs }: Moment,
 ): Promise<StoredPeriodKey[]> {
   const keys = [...ring.periodKeys];
   for (const series of allSeries) {
     const due = (): Period | undefined =>
       periodDue(
         keys.findLast((key) => key.series === series.name),
-        { ...base.settings, period: series.period ?? base.settings.period }, nowMs,
+        { ...base.settings, period: series.period ?? base.settings.period },
+        nowMs,
       );
     for (let period = due(); period; period = due()) keys.push(await newPeriodKey(base, series, period));
   }
-  return keys.filter((key) => nowMs < key.dropAt);
+  return keys.filter((key) => dropMs < key.dropAt);
 }
 
-async function ticketKeysAt(base: Base, ring: Ring, nowMs: number): Promise<StoredTicketKey[]> {
-  const { maxEpochs, epochSeconds, ticketKeySeconds } = base.settings;
+async function ticketKeysAt(base: Base, ring: Ring, { nowMs, dropMs }: Moment): Promise<StoredTicketKey[]> {
+  const { maxEpochs, epochSeconds, ticketKeySeconds, credits } = base.settings;
   const longestEpoch = Math.max(epochSeconds, ...ring.periodKeys.map((key) => key.epochSeconds));
-  const longestTicketMs = (maxEpochs + 1) * longestEpoch * 1000;
+  const longestTicketMs =
+    Math.max((maxEpochs + 1) * longestEpoch, (credits?.articleSeconds ?? 0) + longestEpoch) * 1000;
   const keys = ring.ticketKeys.filter(
-    (_key, i, all) => nowMs < (all[i + 1]?.signsFrom ?? Infinity) + longestTicketMs,
+    (_key, i, all) => dropMs < (all[i + 1]?.signsFrom ?? Infinity) + longestTicketMs,
   );
   const signsFrom = ticketKeyDue(keys.at(-1)?.signsFrom, ticketKeySeconds, nowMs);
   return signsFrom === undefined ? keys : [...keys, await newTicketKey(base, signsFrom)];
 }
 
 /** Adds the keys that are due and drops those that are spent. With nothing to do it returns `ring` itself. */
-export async function advance(base: Base, ring: Ring, series: readonly KeySeries[]): Promise<Ring> {
-  const nowMs = base.clock();
-  const periodKeys = await periodKeysAt(base, ring, series, nowMs);
-  const ticketKeys = await ticketKeysAt(base, ring, nowMs);
+export async function advance(
+  base: Base,
+  ring: Ring,
+  series: readonly KeySeries[],
+  moment: Moment,
+): Promise<Ring> {
+  const periodKeys = await periodKeysAt(base, ring, series, moment);
+  const ticketKeys = await ticketKeysAt(base, ring, moment);
   const same = <T>(a: readonly T[], b: readonly T[]): boolean =>
     a.length === b.length && a.every((x, i) => x === b[i]);
   if (same(periodKeys, ring.periodKeys) && same(ticketKeys, ring.ticketKeys)) return ring;

@@ -16,7 +16,7 @@ const notLoggedIn = (): AnonPassError =>
 
 export class Sessions {
   readonly #service: Service;
-  /** The table entries of the re-ups that joined a queue and are not yet verified. */
+  /** The sessions whose re-ups joined a queue and are not yet verified. */
   readonly #queued = new Set<string>();
 
   constructor(service: Service) {
@@ -56,10 +56,10 @@ export class Sessions {
   /** Re-ups go to the front of the queue and anyone can make one, so only a live session gets a place, and only one. */
   async #ifLive(held: string, holder: string, verify: () => Promise<void>): Promise<void> {
     if ((await this.#service.store.get(held)) !== holder) throw notLoggedIn();
-    if (this.#queued.has(held))
+    if (this.#queued.has(holder))
       throw new AnonPassError('unavailable', 'A re-up of this session is already waiting.');
-    this.#queued.add(held);
-    await verify().finally(() => this.#queued.delete(held));
+    this.#queued.add(holder);
+    await verify().finally(() => this.#queued.delete(holder));
   }
 
   async #grant(key: PeriodKey, request: SessionRequest, holder: string, held?: string): Promise<string> {

@@ -9,8 +9,9 @@ export const GROUP_LENGTH = 3;
 
 /** After the group come 105 bits of `secret`. */
 export function makeCode(id: string, secret: Uint8Array): string {
-  const rest = Array.from(secret.subarray(0, CODE_LENGTH - GROUP_LENGTH), (byte) => ALPHABET[byte % 32]);
-  return id.slice(0, GROUP_LENGTH).toUpperCase() + rest.join('');
+  let code = id.slice(0, GROUP_LENGTH).toUpperCase();
+  for (let i = 0; i < CODE_LENGTH - GROUP_LENGTH; i++) code += ALPHABET[secret[i]! % 32]!;
+  return code;
 }
 
 export function formatCode(code: string): string {

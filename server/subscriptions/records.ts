@@ -2,7 +2,7 @@
  * Subscriptions in the store. A record, the hash of its code and its registrations share a group,
  * so they change together. No code is stored: it can be worked out again, but only with the master secret.
  */
-import { randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Entry, Store } from '../../protocol/store.ts';
@@ -25,11 +25,14 @@ export function keyInGroup(kind: string, owner: string, name: string): string {
 }
 
 const recordKey = (id: string): string => keyInGroup('subscription', id, id);
-export const newSalt = (): string => randomBytes(9).toString('base64url');
+/** It only has to differ from the subscription's earlier salts. A UUID's random bits come from a pool, and so cheaply. */
+export const newSalt = (): string => randomUUID().slice(-12);
 
 export class SubscriptionRecords {
   readonly #base: Base;
   readonly #store: Pick<Store, 'get' | 'getMany' | 'commit' | 'scan'>;
+  /** A new record's code is needed twice: to store its hash, and to hand it out. */
+  readonly #codes = new WeakMap<SubscriptionRecord, string>();
 
   constructor(base: Base) {
     this.#base = base;
@@ -102,8 +105,11 @@ export class SubscriptionRecords {
     ];
   }
 
-  #code({ id, salt }: SubscriptionRecord): string {
-    return makeCode(id, this.#base.vault.hash('code', id + salt));
+  #code(record: SubscriptionRecord): string {
+    const code =
+      this.#codes.get(record) ?? makeCode(record.id, this.#base.vault.hash('code', record.id + record.salt));
+    this.#codes.set(record, code);
+    return code;
   }
 
   #codeKey(code: string): string {

@@ -41,7 +41,9 @@ test('in a flood of logins and of re-ups without a session, live sessions keep t
   for (const claim of sessions) await server.login(reader, claim);
   const reups = sessions.map((claim) => createReup(reader, claim));
   const login = createLogin(reader, server.claim({ seat: 4 }));
-  const strays = times(12, (i) => createReup(reader, server.claim({ seat: i % 4, epoch: server.epoch() + 1 + i })));
+  const strays = times(12, (i) =>
+    createReup(reader, server.claim({ seat: i % 4, epoch: server.epoch() + 1 + i })),
+  );
 
   const [logins, , , live] = await Promise.all([
     Promise.all(times(100, () => server.post(PATHS.login, login))),
@@ -52,4 +54,19 @@ test('in a flood of logins and of re-ups without a session, live sessions keep t
   expect(live.map(resultOf)).toEqual(['ok', 'ok', 'ok']);
   expect(logins.filter(({ status }) => status === 503).length).toBeGreaterThan(50);
   expect(resultOf(await server.post(PATHS.login, login))).toBe('ok');
+});
+
+test('a session that holds many epochs still gets one place at the front of the queue', async () => {
+  const server = await startServer({ settings: { seats: 2 } });
+  onTestFinished(() => server.close());
+  const reader = await server.subscriber();
+  const claim = server.claim({ count: 8 });
+  await server.login(reader, claim);
+  const reups = times(8, (i) => createReup(reader, { ...claim, epoch: claim.epoch + i, count: 1 }));
+  const login = createLogin(reader, server.claim({ seat: 1 }));
+
+  const logins = times(30, () => server.post(PATHS.login, login));
+  const answers = await Promise.all(reups.map((reup) => server.post(PATHS.reup, reup)));
+  await Promise.all(logins);
+  expect(answers.map(resultOf).filter((result) => result === 'ok').length).toBeLessThan(4);
 });

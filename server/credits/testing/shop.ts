@@ -16,7 +16,7 @@ import { Terminal } from '../terminal.ts';
 const sha256 = (text: string) => createHash('sha256').update(text).digest();
 export const ARTICLE = { for: 'article', article: 'A'.repeat(43), binding: 'E'.repeat(43) };
 
-export async function startShop(kind: StoreKind = 'embedded') {
+export async function startShop(kind: StoreKind = 'embedded', settings = {}) {
   const time = { now: START_MS };
   const store = await freshStore(kind, () => time.now);
   /** Fails the write with this number, counted from now, before or after it takes effect. */
@@ -32,7 +32,7 @@ export async function startShop(kind: StoreKind = 'embedded') {
   const server = await startServer({
     store,
     time,
-    settings: { credits: { openingBalance: 10, terminals: ['shop', 'kiosk'] } },
+    settings: { credits: { openingBalance: 10, terminals: ['shop', 'kiosk'], ...settings } },
   });
   onTestFinished(() => server.close().then(() => store.close()));
   const base = await openBase(server.options);
