@@ -5,9 +5,9 @@ import { hostsOf, type Scope } from '../background/scope.ts';
 export type HeaderChanges = Readonly<Record<string, string | null>>;
 
 const CLIENT_HINTS = [
-  ...['', '-arch', '-bitness', '-form-factors', '-full-version', '-full-version-list', '-mobile', '-model']
-    .concat('-platform', '-platform-version', '-wow64')
-    .map((hint) => `sec-ch-ua${hint}`),
+  'sec-ch-ua',
+  ...['arch', 'bitness', 'form-factors', 'mobile', 'model', 'wow64'].map((hint) => `sec-ch-ua-${hint}`),
+  ...['full-version', 'full-version-list', 'platform', 'platform-version'].map((hint) => `sec-ch-ua-${hint}`),
   ...['color-scheme', 'reduced-motion', 'reduced-transparency'].map((hint) => `sec-ch-prefers-${hint}`),
   ...['device-memory', 'dpr', 'viewport-width', 'width'].flatMap((hint) => [hint, `sec-ch-${hint}`]),
   ...['sec-ch-viewport-height', 'downlink', 'ect', 'rtt', 'save-data'],
