@@ -52,7 +52,7 @@ export const run: Benchmark = async (bench) => {
 
   const peers = values['no-peers'] ? {} : await peerOperations(progress).catch(leaveOut('The peers are'));
   progress('Timing each operation in Node.');
-  const results = await meter.measure({ ...coreOperations(), ...paperOperations(), ...(peers ?? {}) }, 21);
+  const results = await meter.measure({ ...coreOperations(), ...paperOperations(), ...peers }, 21);
   show(bench, 'Node, CPU time', results, meter.pairingMs);
   compare(bench, results);
 

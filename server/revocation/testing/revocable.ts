@@ -38,7 +38,11 @@ export async function startRevocable(given: Partial<RevocationSettings> = {}, op
 
   return {
     ...server,
-    ...{ revocations, heads, part, target, announced },
+    revocations,
+    heads,
+    part,
+    target,
+    announced,
     inForce: async () => headAt(await heads(), server.time.now)!,
     /** Waits for the announcement, and moves the clock to the first moment of that version. */
     async enforced(): Promise<ListHead> {

@@ -19,7 +19,7 @@ export async function operations() {
   await dock.initializeWasm();
   const params = dock.BBSSignatureParams.generate(2, Buffer.from('bench'));
   const keys = dock.BBSKeypair.generate(params);
-  const attributes = [dock.generateRandomFieldElement(), dock.generateRandomFieldElement()];
+  const attributes = [dock.randomFieldElement(), dock.randomFieldElement()];
   const signature = dock.BBSSignature.generate(attributes, keys.secretKey, params, false);
   const base = PseudonymBases.generateBaseForSecretKey(Buffer.from('epoch 120000000'));
   const nonce = crypto.getRandomValues(new Uint8Array(32));
