@@ -128,8 +128,7 @@ export async function admit(
   answer?: ServerResponse,
 ): Promise<Admission> {
   const standing = await standingOf(services, question);
-  const count = (outcome: string): void =>
-    services.metrics.requests.inc({ site: question.site.name, outcome });
+  const count = (outcome: string): void => services.metrics.countRequest(question.site.name, outcome);
   try {
     const admission = decide(services, question, standing);
     if (answer) standing.session?.hold(answer);

@@ -7,7 +7,8 @@ export const SHARED_CACHE_HEADER = /^(.+-cache-control|surrogate-control|edge-co
 const FOR_SHARED_CACHES = /^(public|private|s-maxage|proxy-revalidate)\b/i;
 
 export function privateCacheControl(value: OutgoingHttpHeaders[string]): string {
-  const directives = String(value ?? '').match(/(?:[^,"]|"[^"]*")+/g) ?? [];
+  if (value === undefined) return 'private';
+  const directives = String(value).match(/(?:[^,"]|"[^"]*")+/g) ?? [];
   const kept = directives.map((text) => text.trim()).filter((text) => text && !FOR_SHARED_CACHES.test(text));
   return ['private', ...kept].join(', ');
 }

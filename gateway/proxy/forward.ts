@@ -8,7 +8,8 @@ import type { SignInSite } from '../signin/index.ts';
 import { fixedCookiesFor } from '../sites/index.ts';
 import type { Answer } from './client.ts';
 import type { Destination } from './destination.ts';
-import { Meter, relay } from './relay.ts';
+import { Meter } from './meter.ts';
+import { Relay } from './relay.ts';
 import { bodyOf } from './request-body.ts';
 import { anonymousHeaders, ordinaryHeaders } from './request-headers.ts';
 import { headersForReader } from './response-headers.ts';
@@ -70,8 +71,9 @@ async function fetchAnonymously(services: Services, exchange: Exchange, body: Bo
 
   for (let isFirstTry = true; ; isFirstTry = false) {
     const attempt = await services.signIn.prepare(signInSite, admission.session, url, request.headers.cookie);
-    const cookie = [attempt.headers.cookie, ...fixedCookiesFor(site, url)].filter(Boolean).join('; ');
-    const headers = Object.assign({}, common, attempt.headers, cookie ? { cookie } : {});
+    const headers: IncomingHttpHeaders = { ...common, ...attempt.headers };
+    const fixed = fixedCookiesFor(site, url);
+    if (fixed.length > 0) headers.cookie = [headers.cookie ?? [], fixed].flat().join('; ');
     const answer = await send(services, exchange, headers, body);
     const { retry, setCookie } = await attempt
       .observe(answer.statusCode, answer.headers, isFirstTry)
@@ -117,7 +119,8 @@ export async function forward(services: Services, exchange: Exchange): Promise<v
     }
     // A small answer has arrived with its head, and can do without a stream's machinery.
     const isWhole = body.readableLength > 0 && body.readableLength === Number(headers['content-length']);
-    await relay(isWhole ? [body.read() as Buffer] : body, response, meter, begin);
+    const relay = new Relay(response, meter, begin);
+    await (isWhole ? relay.send(body.read() as Buffer) : relay.copy(body));
   }
   begin();
   response.end();

@@ -1,44 +1,7 @@
 /** Copies an answer to a reader no faster than the reader, the session's allowance and the site's pace permit. */
-import type { Writable } from 'node:stream';
+import { finished, type Readable, type Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isPublic } from '../access/paths.ts';
-import type { Site } from '../access/site.ts';
-import type { Services } from '../services.ts';
-import type { Allowance } from '../sessions/allowance.ts';
-import type { Session } from '../sessions/session.ts';
-
-export class Meter {
-  /** The most to send in one piece: at most a second's worth, so that a paced stream wakes about once a second. */
-  readonly pieceBytes: number = Infinity;
-  readonly #services: Services;
-  readonly #site: Site;
-  readonly #session: Session | undefined;
-  readonly #pace: Allowance | undefined;
-
-  constructor(services: Services, site: Site, session: Session | undefined, target: string) {
-    this.#services = services;
-    this.#site = site;
-    this.#session = session;
-    if (session === undefined) return;
-    const pace = site.pace && !isPublic(site.pace.exceptPaths, target) ? site.pace : undefined;
-    this.#pace = pace && session.allowance(`pace:${site.id}`, pace);
-    const { burst, perSecond } = pace ?? services.settings.limits.bytes;
-    this.pieceBytes = Math.ceil(Math.min(perSecond, burst / 2));
-  }
-
-  /** Books the bytes, and says how long to wait before sending them. */
-  book(bytes: number): number {
-    const { settings, recorder } = this.#services;
-    if (this.#session === undefined) return 0;
-    const overMs = this.#session.allowance('bytes', settings.limits.bytes).spend(bytes);
-    if (overMs > 0) recorder.limitTripped(this.#session, this.#site, 'bytes');
-    return Math.max(overMs, this.#pace?.spend(bytes) ?? 0);
-  }
-
-  count(bytes: number): void {
-    this.#services.metrics.bytes.inc({ site: this.#site.name }, bytes);
-  }
-}
+import type { Meter } from './meter.ts';
 
 function drained(sink: Writable): Promise<void> {
   return new Promise((resolve) => {
@@ -50,25 +13,63 @@ function drained(sink: Writable): Promise<void> {
   });
 }
 
-/**
- * Calls `begin` before each write, so that the head of an answer can wait until there is a body to follow it.
- * Leaves `sink` open, and rejects if `source` fails.
- */
-export async function relay(
-  source: AsyncIterable<Buffer> | Iterable<Buffer>,
-  sink: Writable,
-  meter: Meter,
-  begin?: () => void,
-): Promise<void> {
-  for await (const chunk of source) {
-    for (let start = 0; start < chunk.length; start += meter.pieceBytes) {
-      const piece = chunk.subarray(start, start + meter.pieceBytes);
-      const waitMs = meter.book(piece.length);
-      if (waitMs > 0) await sleep(waitMs, undefined, { ref: false });
-      if (sink.destroyed) return;
-      begin?.();
-      meter.count(piece.length);
-      if (!sink.write(piece)) await drained(sink);
+/** Undefined if there was nothing to wait for. */
+type Sending = Promise<void> | undefined;
+
+/** Calls `begin` before each write, so that the head of an answer can wait until there is a body to follow it. */
+export class Relay {
+  readonly #sink: Writable;
+  readonly #meter: Meter;
+  readonly #begin: (() => void) | undefined;
+
+  constructor(sink: Writable, meter: Meter, begin?: () => void) {
+    this.#sink = sink;
+    this.#meter = meter;
+    this.#begin = begin;
+  }
+
+  send(chunk: Buffer): Sending {
+    const { pieceBytes } = this.#meter;
+    if (chunk.length > pieceBytes) return this.#sendInPieces(chunk, pieceBytes);
+    const waitMs = this.#meter.book(chunk.length);
+    return waitMs > 0
+      ? sleep(waitMs, undefined, { ref: false }).then(() => this.#write(chunk))
+      : this.#write(chunk);
+  }
+
+  /** Leaves the sink open, and rejects if `source` fails. The caller destroys `source` if the sink closes. */
+  copy(source: Readable): Promise<void> {
+    return new Promise((resolve, reject) => {
+      let sending: Sending;
+      const fail = (error: unknown): void => void source.destroy(error as Error);
+      finished(source, { writable: false }, (error) => {
+        // The caller may end the sink on a failure, so the last write must come first.
+        Promise.resolve(sending).then(() => (error ? reject(error) : resolve()), reject);
+      });
+      source.on('data', (chunk: Buffer) => {
+        if (this.#sink.destroyed) return void source.destroy();
+        try {
+          sending = this.send(chunk);
+        } catch (error) {
+          return fail(error);
+        }
+        if (sending === undefined) return;
+        source.pause();
+        sending.then(() => source.resume(), fail);
+      });
+    });
+  }
+
+  async #sendInPieces(chunk: Buffer, pieceBytes: number): Promise<void> {
+    for (let start = 0; start < chunk.length && !this.#sink.destroyed; start += pieceBytes) {
+      await this.send(chunk.subarray(start, start + pieceBytes));
     }
+  }
+
+  #write(piece: Buffer): Sending {
+    if (this.#sink.destroyed) return undefined;
+    this.#begin?.();
+    this.#meter.count(piece.length);
+    return this.#sink.write(piece) ? undefined : drained(this.#sink);
   }
 }

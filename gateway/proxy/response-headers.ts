@@ -8,13 +8,18 @@ const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encodin
 const NOT_FOR_ANONYMOUS = /^(set-cookie2?|www-authenticate|x-accel-.*|x-sendfile|anonpass-.*)$/;
 
 export function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  const listed = String(headers.connection ?? '')
-    .toLowerCase()
-    .split(',')
-    .map((name) => name.trim());
+  const { connection = 'keep-alive' } = headers;
+  const listed =
+    connection === 'keep-alive'
+      ? undefined
+      : new Set(
+          String(connection)
+            .toLowerCase()
+            .match(/[^\s,]+/g),
+        );
   const kept: IncomingHttpHeaders = {};
-  for (const name in headers) {
-    if (headers[name] !== undefined && !HOP_BY_HOP.test(name) && !listed.includes(name))
+  for (const name of Object.keys(headers)) {
+    if (headers[name] !== undefined && !HOP_BY_HOP.test(name) && !listed?.has(name))
       kept[name] = headers[name];
   }
   return kept;

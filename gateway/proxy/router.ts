@@ -1,5 +1,6 @@
 /** Sends each request, by its Host, to a site or to the gateway's own pages. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { LRUCache } from 'lru-cache';
 import { admit } from '../access/admit.ts';
 import { isAnonymous } from '../access/anonymous-urls.ts';
 import { Denial, unknownSite } from '../access/denials.ts';
@@ -27,6 +28,8 @@ export class Router {
   readonly #directory: SiteDirectory<Site>;
   readonly #entrance: ReturnType<typeof entrance>;
   readonly #signInSites = new Map<Site, SignInSite>();
+  /** By Host header. A name that has led to a site always will. */
+  readonly #destinations = new LRUCache<string, Destination>({ max: 2000 });
 
   constructor(services: Services) {
     const { settings, store } = services;
@@ -47,7 +50,7 @@ export class Router {
     const { method = 'GET', headers } = request;
     let admittedTo: Site | undefined;
     try {
-      const destination = await this.destinationAt(headers.host);
+      const destination = this.#destinations.get(headers.host ?? '') ?? (await this.#remember(headers.host));
       if (destination === undefined) {
         if (hostnameIn(headers.host) !== this.#directory.gateway.hostname) throw unknownSite();
         return await this.#entrance(target, response);
@@ -62,6 +65,12 @@ export class Router {
     } catch (error) {
       answerFailure(this.#services, response, error, admittedTo);
     }
+  }
+
+  async #remember(host = ''): Promise<Destination | undefined> {
+    const destination = await this.destinationAt(host);
+    if (destination !== undefined && host.length < 300) this.#destinations.set(host, destination);
+    return destination;
   }
 
   #signInSite(destination: Destination): SignInSite {

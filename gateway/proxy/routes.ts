@@ -7,7 +7,7 @@ import { acceptUpgrades } from './upgrades.ts';
 /** Fastify refuses a path with an escape that is not UTF-8, but a site in a legacy charset has such paths. */
 function routeUndecodable(request: IncomingMessage): void {
   try {
-    decodeURI(request.url ?? '');
+    if (request.url?.includes('%')) decodeURI(request.url);
   } catch {
     Object.assign(request, { originalUrl: request.url, url: request.url!.replaceAll('%', '%25') });
   }

@@ -9,7 +9,8 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import type { FastifyInstance } from 'fastify';
-import { relay, type Meter } from './relay.ts';
+import type { Meter } from './meter.ts';
+import { Relay } from './relay.ts';
 
 const handshakes = new WeakSet<IncomingMessage>();
 
@@ -67,7 +68,7 @@ export async function splice(
   );
   reader.setTimeout(0).on('close', () => site.destroy());
   reader.pipe(site);
-  await relay(site, reader, meter).then(
+  await new Relay(reader, meter).copy(site).then(
     () => reader.destroySoon(),
     () => reader.destroy(),
   );

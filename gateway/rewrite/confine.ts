@@ -1,4 +1,5 @@
 /** Keeps a page to the gateway's names and the hosts that the operator allows. */
+import type { Route } from '../sites/index.ts';
 import { matchesWildcard } from '../sites/wildcard.ts';
 import type { Links } from './links.ts';
 
@@ -11,7 +12,7 @@ function allowedSources(host: string): string[] {
 }
 
 /** A second policy beside the site's own. It limits only where things come from, and browsers enforce both. */
-export function confiningPolicy(links: Links): string {
+function confiningPolicy(links: Links): string {
   const { host } = links.directory.gateway;
   const hosts = [
     "'self'",
@@ -27,13 +28,29 @@ export function confiningPolicy(links: Links): string {
  * Chromium checks this list before it opens any connection, where it checks a policy only before a request.
  * It covers links as well as frames. A pattern for http or https also covers that host's WebSockets.
  */
-export function connectionAllowlist(links: Links): string {
+function connectionAllowlist(links: Links): string {
   const { origin, protocol, host } = links.directory.gateway;
   const allowed = links.page.site.allowHosts.flatMap((each) =>
     each.includes('://') ? each.replace(/^ws/i, 'http') : [`https://${each}`, `${protocol}//${each}`],
   );
   const patterns = new Set([origin, `${protocol}//*.${host}`, ...allowed]);
   return `(response-origin ${[...patterns].map((pattern) => `"${pattern}"`).join(' ')});redirects=allow`;
+}
+
+interface Confinement {
+  readonly policy: string;
+  readonly allowlist: string;
+}
+
+const confinements = new WeakMap<Route, Confinement>();
+
+export function confinementOf(links: Links): Confinement {
+  let found = confinements.get(links.page);
+  if (found === undefined) {
+    found = { policy: confiningPolicy(links), allowlist: connectionAllowlist(links) };
+    confinements.set(links.page, found);
+  }
+  return found;
 }
 
 /** Whether a confined page must be kept from an upstream URL. */

@@ -1,12 +1,12 @@
 /** Response headers that name hosts, or that would have the browser talk to someone else. */
 import { matchesAnyName } from '../sites/wildcard.ts';
-import { confiningPolicy, connectionAllowlist, isOutOfBounds, isUnpolicedHint } from './confine.ts';
+import { confinementOf, isOutOfBounds, isUnpolicedHint } from './confine.ts';
 import type { Page } from './elements.ts';
 import { headerText, type Exchange, type HeaderMap } from './exchange.ts';
 import { rewriteText } from './text.ts';
 
 const CSP = 'content-security-policy';
-const ALLOW_ORIGIN = 'access-control-allow-origin';
+export const ALLOW_ORIGIN = 'access-control-allow-origin';
 
 const DROPPED = new RegExp(
   `^(${[
@@ -54,7 +54,7 @@ function rewriteValue(name: string, value: string, page: Page): string {
   return name === CSP ? page.policy.rewrite(value) : rewriteText(value, page.links);
 }
 
-async function corsHeaders({ directory, route, request, response }: Exchange): Promise<HeaderMap> {
+export async function corsHeaders({ directory, route, request, response }: Exchange): Promise<HeaderMap> {
   const allowed = headerText(response.headers, ALLOW_ORIGIN);
   const origin = headerText(request.headers, 'origin');
   const upstream = allowed && origin ? await directory.toUpstream(origin) : undefined;
@@ -76,13 +76,10 @@ export function varyOn(headers: HeaderMap, names: string): string {
   return [...new Set(all.map((name) => name.trim()).filter(Boolean))].join(', ');
 }
 
-export async function rewriteHeaders(exchange: Exchange, page: Page): Promise<HeaderMap> {
-  const { response, route } = exchange;
+/** `cors` is from `corsHeaders`, if the answer has any. */
+export function rewriteHeaders({ response, route }: Exchange, page: Page, cors?: HeaderMap): HeaderMap {
   const headers: HeaderMap = {};
-  const given =
-    ALLOW_ORIGIN in response.headers
-      ? { ...response.headers, ...(await corsHeaders(exchange)) }
-      : response.headers;
+  const given = cors ? { ...response.headers, ...cors } : response.headers;
   for (const name of Object.keys(given)) {
     const value = given[name];
     if (value === undefined || isDroppedHeader(name)) continue;
@@ -95,10 +92,11 @@ export async function rewriteHeaders(exchange: Exchange, page: Page): Promise<He
     if (values.some(Boolean)) headers[name] = values.length === 1 ? values[0] : values;
   }
   if (route.site.confine) {
-    headers[CSP] = [headerText(headers, CSP), confiningPolicy(page.links)].filter(Boolean).join(', ');
+    const { policy, allowlist } = confinementOf(page.links);
+    headers[CSP] = headers[CSP] ? `${headerText(headers, CSP)}, ${policy}` : policy;
+    if (route.site.confine === 'strict') headers['connection-allowlist'] = allowlist;
     headers['x-dns-prefetch-control'] = 'off';
   }
-  if (route.site.confine === 'strict') headers['connection-allowlist'] = connectionAllowlist(page.links);
   // The browser's copy of the page holds the nonce of the policy that came with it.
   if (response.status === 304 && page.policy.hasHashes) delete headers[CSP];
   return headers;

@@ -7,7 +7,7 @@ import { accepts, decompress, parseCodings } from './compression.ts';
 import { SitePolicy } from './csp.ts';
 import type { Page } from './elements.ts';
 import { headerText, type Exchange, type HeaderMap } from './exchange.ts';
-import { rewriteHeaders, varyOn } from './headers.ts';
+import { ALLOW_ORIGIN, corsHeaders, rewriteHeaders, varyOn } from './headers.ts';
 import { Links } from './links.ts';
 import { mediaOf } from './media.ts';
 import type { Chunks } from './peek.ts';
@@ -60,7 +60,8 @@ export async function rewriteResponse(
   const url = route.upstream + request.target;
   const page: Page = { links, policy: new SitePolicy(links, newNonce), url, charset: 'utf-8' };
   try {
-    const headers = await rewriteHeaders(exchange, page);
+    const cors = ALLOW_ORIGIN in response.headers ? await corsHeaders(exchange) : undefined;
+    const headers = rewriteHeaders(exchange, page, cors);
     await directory.saved();
     return await withBody(exchange, page, headers);
   } catch (error) {

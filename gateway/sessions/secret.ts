@@ -13,7 +13,10 @@ export function cookiePairs(header: string | undefined): string[] {
   return (header?.split(';') ?? []).map((pair) => pair.trim()).filter(Boolean);
 }
 
-export const cookieName = (pair: string): string => pair.split('=', 1)[0]!.trimEnd();
+export function cookieName(pair: string): string {
+  const equals = pair.indexOf('=');
+  return (equals < 0 ? pair : pair.slice(0, equals)).trimEnd();
+}
 
 function bindingOf(secret: string): string | undefined {
   if (secret.length !== SECRET_LENGTH || !isBase64url(secret)) return undefined;
@@ -26,11 +29,13 @@ export function bindingInHeader({ authorization = '' }: IncomingHttpHeaders): st
 
 /** The bindings of the well-formed secrets in a request, the header's first. */
 export function bindingsIn(headers: IncomingHttpHeaders): string[] {
-  const inCookies = cookiePairs(headers.cookie)
-    .filter((pair) => cookieName(pair) === SESSION_COOKIE)
-    .slice(0, MAX_SECRETS)
-    .map((pair) => bindingOf(pair.slice(pair.indexOf('=') + 1).trim()));
-  return [bindingInHeader(headers), ...inCookies].filter((binding) => binding !== undefined);
+  const bindings = [bindingInHeader(headers)];
+  for (const pair of cookiePairs(headers.cookie)) {
+    if (bindings.length > MAX_SECRETS) break;
+    if (cookieName(pair) === SESSION_COOKIE)
+      bindings.push(bindingOf(pair.slice(pair.indexOf('=') + 1).trim()));
+  }
+  return bindings.filter((binding) => binding !== undefined);
 }
 
 export function withoutSecret(headers: IncomingHttpHeaders): IncomingHttpHeaders {

@@ -57,16 +57,20 @@ export class UpstreamSignIn {
     const session = pool && isDowngrade(site, url) ? undefined : reader;
     const state = session && (await this.#stateFor(site, session, pool));
     const passes = passingRule(site, (pool && state?.jar) ?? []);
-    const passed = cookiePairs(readerCookies).filter(passes);
-    const cookie = [cookiesFor(state?.jar ?? [], url), ...passed].filter(Boolean).join('; ');
+    const pairs = cookiePairs(readerCookies).filter(passes);
+    const stored = state && cookiesFor(state.jar, url);
+    if (stored) pairs.unshift(stored);
+    const added = session ? fixedHeader(site, url) : {};
+    if (pairs.length > 0) added.cookie ??= pairs.join('; ');
     return {
-      headers: { ...(cookie && { cookie }), ...(session && fixedHeader(site, url)) },
+      headers: added,
       observe: async (status, headers, mayRetry) => {
         if (mayRetry && session && state && pool?.showsSignedOut(url, status, headers)) {
           await this.#replace(site, session, state, await pool.recover(state));
           return { retry: true, setCookie: [] };
         }
         const lines = valuesOf(headers, 'set-cookie');
+        if (lines.length === 0) return { retry: false, setCookie: [] };
         const kept = lines.filter((line) => !passes(line));
         if (session && site.keepsCookies && kept.length > 0) {
           await this.sessions.update(session, site.id, (held) =>
@@ -93,8 +97,8 @@ export class UpstreamSignIn {
     site: SignInSite,
     session: SessionTerm,
     pool: AccountPool | undefined,
-  ): Promise<SiteState | undefined> {
-    if (pool === undefined) return this.sessions.read(session, site.id);
+  ): Promise<SiteState | undefined> | undefined {
+    if (pool === undefined) return site.keepsCookies ? this.sessions.read(session, site.id) : undefined;
     const key = `${session.binding} ${site.id}`;
     let assignment = this.#assignments.get(key);
     if (assignment === undefined) {

@@ -37,7 +37,8 @@ export class SignInError extends Error {
 }
 
 export function valuesOf(headers: HeaderValues, name: string): string[] {
-  return [headers[name] ?? []].flat();
+  const values = headers[name] ?? [];
+  return typeof values === 'string' ? [values] : values;
 }
 
 /** Where a redirect leads, if the answer is one. */

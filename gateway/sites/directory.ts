@@ -101,8 +101,8 @@ export class SiteDirectory<Site extends SiteRules = SiteRules> {
   }
 
   /** Resolves once other gateway processes can look up every name given out so far. */
-  async saved(): Promise<void> {
-    await this.#longNames?.saved();
+  saved(): Promise<unknown> | undefined {
+    return this.#longNames?.saved();
   }
 
   proxiesUnder(domain: string): boolean {

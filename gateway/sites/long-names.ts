@@ -36,7 +36,7 @@ export class LongNames {
     return this.#written.get(label) ?? (await this.#store.get(keyOf(label)));
   }
 
-  async saved(): Promise<void> {
-    await Promise.all(this.#writing);
+  saved(): Promise<unknown> | undefined {
+    return this.#writing.size > 0 ? Promise.all(this.#writing) : undefined;
   }
 }

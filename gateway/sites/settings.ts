@@ -71,7 +71,7 @@ export const SiteRules = z.strictObject({
     z.string().regex(/^[\w*?.-]{1,253}(:\d{1,5})?$/, 'Expected a host such as ads.example or *.ads.example.'),
   ).describe('Hosts that no site proxies, with every name under them.'),
   confine: z
-    .literal([true, false, 'strict'])
+    .union([z.boolean(), z.literal('strict')], 'Expected true, false or strict.')
     .default(true)
     .describe('Let pages load only from the gateway and allowHosts. strict bars links to elsewhere too.'),
   allowHosts: list(
