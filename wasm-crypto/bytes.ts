@@ -72,6 +72,7 @@ export function times<T>(count: number, make: (index: number) => T): T[] {
 /** Reads fields in order, and throws `malformed` instead of reading past the end. */
 export class Reader {
   readonly #input: Uint8Array;
+  readonly #view: DataView;
   readonly #what: string;
   #offset = 0;
 
@@ -79,6 +80,7 @@ export class Reader {
   constructor(input: Uint8Array, what: string) {
     // A plain view, because a Node Buffer's `slice` would not copy.
     this.#input = new Uint8Array(input.buffer, input.byteOffset, input.length);
+    this.#view = new DataView(input.buffer, input.byteOffset, input.length);
     this.#what = what;
   }
 
@@ -96,8 +98,7 @@ export class Reader {
 
   /** A copy, which the caller may keep. */
   bytes(length: number): Uint8Array<ArrayBuffer> {
-    if (length > this.remaining) throw malformed(`The ${this.#what} is cut short.`);
-    return this.#input.slice(this.#offset, (this.#offset += length));
+    return this.#input.slice(this.#take(length), this.#offset);
   }
 
   sized(): Uint8Array<ArrayBuffer> {
@@ -105,15 +106,15 @@ export class Reader {
   }
 
   u8(): number {
-    return this.bytes(1)[0]!;
+    return this.#view.getUint8(this.#take(1));
   }
 
   u32(): number {
-    return new DataView(this.bytes(4).buffer).getUint32(0);
+    return this.#view.getUint32(this.#take(4));
   }
 
   u64(): bigint {
-    return new DataView(this.bytes(8).buffer).getBigUint64(0);
+    return this.#view.getBigUint64(this.#take(8));
   }
 
   /** Everything read so far: the body that a following proof covers. */
@@ -123,5 +124,11 @@ export class Reader {
 
   end(): void {
     if (this.remaining > 0) throw malformed(`The ${this.#what} is longer than its fields.`);
+  }
+
+  /** Moves past a field, and returns where it began. */
+  #take(length: number): number {
+    if (length > this.remaining) throw malformed(`The ${this.#what} is cut short.`);
+    return (this.#offset += length) - length;
   }
 }

@@ -3,6 +3,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Reader, times, u32, u64, u8 } from './bytes.ts';
 import * as curve from './curve.ts';
+import { publicMultipleOfG } from './fixed-base.ts';
+import { systemRandom } from './random.ts';
 import { seeded, verdict } from './testing/fixture.ts';
 
 await curve.initCrypto();
@@ -84,6 +86,25 @@ test('a sum takes no terms, repeated points, and more terms than mcl does', () =
 test('a masked multiplication is the plain one', () => {
   const k = curve.randomScalar(random);
   expect(curve.mulMasked(G, k, random).isEqual(mul(G, k))).toBe(true);
+});
+
+test('the table gives the plain multiples of G', () => {
+  for (const k of [
+    scalar(0),
+    scalar(255),
+    scalar(256),
+    scalar(-1),
+    scalar(-1),
+    ...times(20, () => curve.randomScalar(random)),
+  ]) {
+    expect(publicMultipleOfG(k).isEqual(mul(G, k))).toBe(true);
+  }
+});
+
+test("the system's random bytes never repeat, across refills and for any length", () => {
+  const drawn = times(600, (n) => systemRandom(n % 100 === 0 ? 5000 : 16 + (n % 7) * 8));
+  const pieces = drawn.flatMap((bytes) => bytesToHex(bytes).match(/.{16}/g)!);
+  expect(new Set([...pieces, '0'.repeat(16)]).size).toBe(pieces.length + 1);
 });
 
 test('two false pairing claims do not cancel', () => {

@@ -49,6 +49,11 @@ async function load(): Promise<void> {
 
 export const { add, sub, neg, mul, inv } = mcl;
 
+/** Changes how the points are held, so that adding them is quicker. */
+export function normalise(points: Point[]): void {
+  mcl.normalizeVec(points);
+}
+
 /** Any integer, modulo `q`. */
 export function scalar(value: number | bigint): Scalar {
   const result = new mcl.Fr();

@@ -6,9 +6,10 @@
  * list that `body` names by its digest, or a constant.
  */
 import { concat, Reader } from './bytes.ts';
-import { add, decodeScalar, encode, mul, neg, randomScalar, SCALAR_BYTES, sum } from './curve.ts';
+import { add, decodeScalar, encode, G, mul, neg, randomScalar, SCALAR_BYTES, sum } from './curve.ts';
 import type { Point, Scalar, Term } from './curve.ts';
 import { badProof } from './errors.ts';
+import { publicMultipleOfG } from './fixed-base.ts';
 import { hashToScalar } from './hash.ts';
 import type { Random } from './random.ts';
 
@@ -83,6 +84,13 @@ export function prove<W extends string>(
     .respond(statement.label, body);
 }
 
+/** A verifier's scalars are all public, so its terms on `G` can come from a table. */
+function publicSum(terms: readonly Term[]): Point {
+  const onG = terms.filter(([, point]) => point === G).map(([k]) => k);
+  const rest = sum(terms.filter(([, point]) => point !== G));
+  return onG.length === 0 ? rest : add(rest, publicMultipleOfG(onG.reduce((a, b) => add(a, b))));
+}
+
 /** Throws `malformed` or `bad_proof`. */
 export function verify<W extends string>(statement: Statement<W>, body: Uint8Array, proof: Uint8Array): void {
   const reader = new Reader(proof, 'proof');
@@ -94,7 +102,7 @@ export function verify<W extends string>(statement: Statement<W>, body: Uint8Arr
   const minusC = neg(c);
   const commitments = statement.equations.map((equation) => {
     const left = equation.left.map(([k, point]): Term => [mul(minusC, k), point]);
-    return encode(sum([...rightSide(equation, responses), ...left]));
+    return encode(publicSum([...rightSide(equation, responses), ...left]));
   });
   if (!hashToScalar(statement.label, [body, ...commitments]).isEqual(c)) {
     throw badProof('The proof does not verify.');

@@ -1,6 +1,6 @@
 /**
  * Timing that holds up on a noisy machine. Operations take turns with a pairing, a short batch at a time, so
- * that whatever slows one slows all; each gets the median of its batches. It runs in Node and in browsers.
+ * that whatever slows one slows all; each gets the lower quartile of its batches, since noise only adds time. It runs in Node and in browsers.
  */
 import * as mcl from 'mcl-wasm';
 import { G, H } from '../../wasm-crypto/curve.ts';
@@ -24,6 +24,7 @@ export type Results = Record<string, Result>;
 
 const BATCH_MS = 25;
 const ROUNDS = 11;
+const QUARTILE = 0.25;
 const PAIRING: Operation = { run: () => mcl.pairing(G, H) };
 
 export function percentile(values: readonly number[], fraction: number): number {
@@ -48,7 +49,7 @@ export class Meter {
 
   /** One mcl-wasm pairing, over everything that this meter has measured. */
   get pairingMs(): number {
-    return percentile(this.#pairings, 0.5);
+    return percentile(this.#pairings, QUARTILE);
   }
 
   /** `run` may be asynchronous. With no operations this only takes more samples of the pairing. */
@@ -66,7 +67,7 @@ export class Meter {
         .slice(1)
         .map(({ name, operation, samples }) => [
           name,
-          { ms: percentile(samples, 0.5), bytes: operation.bytes ?? 0 },
+          { ms: percentile(samples, QUARTILE), bytes: operation.bytes ?? 0 },
         ]),
     );
   }
