@@ -149,7 +149,7 @@ test('a refresh token is not shown twice, even to a server that says it was take
 test('only the new entries are proved on request, and never since the version of a registration', async () => {
   const device = await reader();
   await device.agent.configure(SERVER, { proveNewEntriesOnly: true });
-  for (const _ of [1, 2]) {
+  for (let round = 0; round < 2; round++) {
     await enforce();
     await visit(device);
   }
