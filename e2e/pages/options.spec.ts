@@ -42,7 +42,7 @@ test('each service has its own card and its own button', async ({ stage }) => {
 
 test('every panel is usable, also in a narrow window', async ({ stage: { page, open } }) => {
   await open(PAGES.options, { overview: overview(LANTERN) });
-  await expect(page.locator('summary:visible')).toHaveCount(7);
+  await expect(page.locator('summary:visible')).toHaveCount(8);
   for (const summary of await page.locator('summary:visible').all()) await summary.press('Enter');
   await page.getByLabel('After a pause').check();
   await expectPresentable(page, 'options-open');
