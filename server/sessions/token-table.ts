@@ -1,5 +1,4 @@
 /** The table of docs/protocol.md: each token belongs to the first binding that claims it. */
-import { toBase64url } from '../../protocol/base64url.ts';
 import { epochEndMs } from '../../protocol/epochs.ts';
 import type { Claim } from '../../protocol/store.ts';
 import type { SessionRequest } from '../../wasm-crypto/index.ts';
@@ -15,7 +14,7 @@ export function tokenEntries(
   nowMs: number,
 ): Claim['keys'] {
   return tokens.map(({ epoch, token }) => ({
-    key: `server:token1:{${keyId.slice(0, 16)}:${seat}}:${epoch}:${toBase64url(token)}`,
+    key: `server:token1:{${keyId.slice(0, 16)}:${seat}}:${epoch}:${Buffer.from(token).toString('base64url')}`,
     // A full epoch past its end, for a replica whose clock is behind.
     ttlMs: Math.max(epochEndMs(epoch + 1, epochSeconds) - nowMs, epochSeconds * 1000),
   }));

@@ -11,6 +11,7 @@ import { COMMAND, SEATS, type Deployment } from './deployment.ts';
 import { currentKey } from './traffic.ts';
 
 const BATCH = 1000;
+const TOKEN_BYTES = 48;
 const IMPORT_HEAP_MB = 128;
 
 /** Returns the bytes of Redis's memory that each entry takes. The tokens are random bytes, with no proof. */
@@ -21,7 +22,12 @@ export async function fillTable(deployment: Deployment, entries: number): Promis
   const before = await deployment.redis('used_memory');
   await withService(deployment.folder, async ({ store }) => {
     for (let batch = 0; batch * BATCH < entries; batch++) {
-      const tokens = Array.from({ length: BATCH }, () => ({ epoch, index: 0n, token: randomBytes(48) }));
+      const bytes = randomBytes(BATCH * TOKEN_BYTES);
+      const tokens = Array.from({ length: BATCH }, (_, i) => ({
+        epoch,
+        index: 0n,
+        token: bytes.subarray(i * TOKEN_BYTES, (i + 1) * TOKEN_BYTES),
+      }));
       await store.claim({
         value: toBase64url(randomBytes(32)),
         keys: tokenEntries(key, { seat: batch % SEATS, tokens }, Date.now()),

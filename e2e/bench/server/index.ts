@@ -2,7 +2,7 @@
  * The server over HTTP: throughput, latency, and the CPU time of its whole process for each call.
  *
  *     --only NAME,…    run these cases alone
- *     --calls N        calls in each measurement (1,000)
+ *     --calls N        calls in each measurement (200); the warm-up grows with it
  *     --import         add the case of a million imported subscriptions, which takes minutes
  */
 import { parseArgs } from 'node:util';
@@ -11,20 +11,20 @@ import type { Results } from '../measure.ts';
 import { withDeployment, type Deployment, type Layout } from './deployment.ts';
 import { fillTable, importSubscriptions } from './fill.ts';
 import { proofsAlone } from './threads.ts';
-import { newSessions, send } from './traffic.ts';
+import { newSessions, send, type Call, type Session } from './traffic.ts';
 
 const IN_FLIGHT = 32;
-const WARM_UP_SESSIONS = 250;
-const WARM_UP_ROUNDS = 8;
-const ONE_AT_A_TIME = 100;
+const WARM_UP_SESSIONS = 50;
 
 interface Case extends Layout {
   readonly entries?: number;
   readonly subscriptions?: number;
+  /** Warms up six times as long, and also sends calls one at a time. The other cases still pay for some compiling. */
+  readonly inDepth?: boolean;
 }
 
 const CASES: Record<string, Case> = {
-  'embedded-1-worker': { store: 'embedded', servers: 1, workers: 1 },
+  'embedded-1-worker': { store: 'embedded', servers: 1, workers: 1, inDepth: true },
   'embedded-2-workers': { store: 'embedded', servers: 1, workers: 2, entries: 10_000 },
   'embedded-1m-entries': { store: 'embedded', servers: 1, workers: 2, entries: 1_000_000 },
   'redis-1-server': { store: 'redis', servers: 1, workers: 1, entries: 10_000 },
@@ -35,38 +35,46 @@ const IMPORTED: Record<string, Case> = {
   'embedded-1m-subscriptions': { store: 'embedded', servers: 1, workers: 2, subscriptions: 1_000_000 },
 };
 
-async function measure(deployment: Deployment, calls: number, { meter }: Bench): Promise<Results> {
-  const all = await newSessions(deployment, WARM_UP_SESSIONS + calls + Math.ceil(calls / 5) + ONE_AT_A_TIME);
-  const [warm, main, alone] = [
-    all.splice(0, WARM_UP_SESSIONS),
-    all.splice(0, calls),
-    all.splice(0, ONE_AT_A_TIME),
-  ];
-  const step = (sessions: typeof all, n: number): ReturnType<(typeof all)[number]>[] =>
-    sessions.map((session) => session(n));
-  // A repeated call succeeds again, so a few proofs are enough to let the compiler settle.
-  const warmUp = [step(warm, 0), step(warm, 1)];
-  for (let i = 0; i < WARM_UP_ROUNDS * deployment.origins.length; i++)
-    await send(deployment, warmUp[Math.min(i, 1)]!, IN_FLIGHT);
+const step = (sessions: readonly Session[], n: number): Call[] => sessions.map((session) => session(n));
 
-  const phases = {
+/** A repeated call succeeds again, so a few proofs are enough to let the compiler settle. */
+async function warmUp(deployment: Deployment, calls: number): Promise<void> {
+  const sessions = await newSessions(deployment, WARM_UP_SESSIONS);
+  const [logins, reups] = [step(sessions, 0), step(sessions, 1)];
+  for (let round = 0; round * WARM_UP_SESSIONS < calls; round++)
+    await send(deployment, round % 5 === 0 ? logins : reups, IN_FLIGHT);
+}
+
+async function measure(
+  deployment: Deployment,
+  calls: number,
+  inDepth: boolean,
+  { meter }: Bench,
+): Promise<Results> {
+  const sessions = await newSessions(deployment, calls + Math.ceil(calls / 5));
+  const [main, newcomers] = [sessions.slice(0, calls), sessions.slice(calls)];
+  const phases: Record<string, readonly [Call[], number]> = {
     login: [step(main, 0), IN_FLIGHT],
     reup: [step(main, 1), IN_FLIGHT],
-    mix: [main.map((session, i) => (i % 5 === 0 ? all[i / 5]!(0) : session(2))), IN_FLIGHT],
-    'login-alone': [step(alone, 0), 1],
-    'reup-alone': [step(alone, 1), 1],
-  } as const;
+    mix: [main.map((session, i) => (i % 5 === 0 ? newcomers[i / 5]!(0) : session(2))), IN_FLIGHT],
+  };
+  if (inDepth) {
+    const alone = await newSessions(deployment, calls);
+    Object.assign(phases, { 'login-alone': [step(alone, 0), 1], 'reup-alone': [step(alone, 1), 1] });
+  }
+  await warmUp(deployment, calls * (inDepth ? 12 : 2));
+
   const results: Results = {};
   for (const [name, [phase, inFlight]] of Object.entries(phases)) {
     results[name] = await send(deployment, phase, inFlight);
-    await meter.measure({}, 4);
+    await meter.measure({}, 3);
   }
   return results;
 }
 
 function runCase(
   name: string,
-  { entries, subscriptions, ...layout }: Case,
+  { entries, subscriptions, inDepth = false, ...layout }: Case,
   calls: number,
   bench: Bench,
 ): Promise<Results> {
@@ -77,7 +85,7 @@ function runCase(
     if (subscriptions) bench.progress(`  imported in ${figure((performance.now() - startedAt) / 1000)} s`);
     const entryBytes = entries ? await fillTable(deployment, entries) : 0;
     if (entryBytes) bench.progress(`  an entry takes ${figure(entryBytes)} bytes of Redis`);
-    const results = Object.entries(await measure(deployment, calls, bench));
+    const results = Object.entries(await measure(deployment, calls, inDepth, bench));
     return Object.fromEntries(results.map(([call, result]) => [`${call}-${name}`, result]));
   });
 }
@@ -99,7 +107,7 @@ function report(results: Results, { table, plot, meter }: Bench): void {
 export const run: Benchmark = async (bench) => {
   const options = {
     only: { type: 'string' },
-    calls: { type: 'string', default: '1000' },
+    calls: { type: 'string', default: '200' },
     import: { type: 'boolean' },
   } as const;
   const { values } = parseArgs({ args: bench.args, options });

@@ -4,8 +4,8 @@ import { PROOFS, WorkerPool } from '../../../server/workers/pool.ts';
 import * as crypto from '../../../wasm-crypto/index.ts';
 import { cpuMs, percentile, type Result, type Results } from '../measure.ts';
 
-const BATCH = 100;
-const ROUNDS = 9;
+const BATCH = 80;
+const ROUNDS = 7;
 
 /** One thread and two take turns, so that whatever else slows the machine slows both. */
 export async function proofsAlone(): Promise<Results> {
