@@ -20,6 +20,12 @@ export function printable(text: string): string {
   return text.replace(/\p{C}/gu, ' ');
 }
 
+/** JSON escapes only the first 32 control characters by itself. */
+export function printableJson(value: unknown): string {
+  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(value).replace(/\p{C}/gu, (found) => found.split('').map(escape).join(''));
+}
+
 export function explain(error: unknown): string {
   if (!(error instanceof Problem)) return printable(error instanceof Error ? error.message : String(error));
   const { code, message, source, detail, contact } = error.report;

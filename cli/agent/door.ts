@@ -24,7 +24,11 @@ function same(a: string, b: string): boolean {
  * The user at the other end of a loopback connection, where the system tells, as Linux does.
  * It matters because a player's command line, token included, is visible to every user of the machine.
  */
-export async function peerUser({ localPort, remotePort }: Socket): Promise<number | 'hidden' | 'unknown'> {
+export async function peerUser({
+  localPort,
+  remoteAddress,
+  remotePort,
+}: Socket): Promise<number | 'hidden' | 'unknown'> {
   const tables = await Promise.all(
     ['tcp', 'tcp6'].map((name) => readFile(`/proc/net/${name}`, 'latin1').catch(() => '')),
   );
@@ -37,6 +41,8 @@ export async function peerUser({ localPort, remotePort }: Socket): Promise<numbe
     (port = 0) => `${loopback}:${port.toString(16).toUpperCase().padStart(4, '0')}`,
   );
   if (!rows.some(([, from]) => from?.endsWith(ours!))) return 'unknown';
+  // From another loopback address, anybody can use the same port number as one of the owner's connections.
+  if (remoteAddress !== '127.0.0.1') return 'hidden';
   // A socket that its program has closed has no inode, and is listed as root's.
   const row = rows.find(
     (cells) => cells[1]?.endsWith(theirs!) && cells[2]?.endsWith(ours!) && cells[9] !== '0',

@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { COMMAND } from '../../e2e/support/demo.ts';
 import { freePort } from '../../e2e/support/programs.ts';
 import { scratch } from '../deployment/testing/scratch.ts';
 import { startSocks } from './testing/socks.ts';
-import { eventually, launch, newSubscriber } from './testing/subscriber.ts';
+import { eventually, launch, newDevice, newSubscriber } from './testing/subscriber.ts';
 
 /** The demo takes a port and the next one. */
 async function freePair(): Promise<number> {
@@ -14,7 +15,7 @@ async function freePair(): Promise<number> {
   return once(probe, 'listening').then(() => once(probe.close(), 'close').then(() => port), freePair);
 }
 
-test('a purchase outlives kill -9 of both sides between its payment and its answer', async () => {
+test('a purchase outlives kill -9 of both sides before its answer; the wallet is then topped up and moved', async () => {
   const data = scratch();
   const flags = ['demo', '--json', '--credits', '2', '--data', data, '--port', String(await freePair())];
   async function startService() {
@@ -24,7 +25,7 @@ test('a purchase outlives kill -9 of both sides between its payment and its answ
   }
   const service = await startService();
   const demo = JSON.parse(service.output.stdout);
-  const { run, start } = await newSubscriber(demo);
+  const { run, start, folder } = await newSubscriber(demo);
   expect(await run('fetch', demo.paidArticle)).toMatchObject({
     status: 1,
     stdout: '',
@@ -51,4 +52,12 @@ test('a purchase outlives kill -9 of both sides between its payment and its answ
   expect((await run('balance', demo.server)).stdout).toBe('1\n');
   const voucher = (await run('credits', 'voucher', '5', '--data', data)).stdout;
   expect((await run('top-up', demo.server, voucher)).stdout).toBe('Added 5. The balance is 6.\n');
+
+  const [other, file, passphrase] = [newDevice(), join(folder, 'wallet.json'), 'a long passphrase\n'];
+  expect((await start(['device', 'move-wallet', demo.server, file], passphrase).ended).status).toBe(0);
+  expect((await other.start(['device', 'take-wallet', file], passphrase).ended).status).toBe(0);
+  expect(await Promise.all([run('balance', demo.server), other.run('balance', demo.server)])).toMatchObject([
+    { status: 1, stdout: '', stderr: expect.stringContaining('on another device') },
+    { status: 0, stdout: '6\n' },
+  ]);
 }, 180_000);

@@ -2,9 +2,10 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { createServer, request, type IncomingMessage } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { connect, type AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
+import { freePort } from '../../e2e/support/programs.ts';
 import type { Agent } from '../../extension/agent/index.ts';
 import type { IdentityMode } from './identities.ts';
 import { startProxy } from './proxy.ts';
@@ -115,6 +116,19 @@ test('where the system names the caller, another user is refused even with the t
   const { get, music } = await setUp('each', 54_321);
   expect((await get(`${music}/a`)).status).toBe(existsSync('/proc/net/tcp') ? 403 : 200);
 });
+
+test.runIf(existsSync('/proc/net/tcp'))(
+  "a caller is not taken for the owner because it has the port number of the owner's connection",
+  async () => {
+    const { music, proxy } = await setUp();
+    const ends = { host: '127.0.0.1', port: Number(new URL(proxy.url).port), localPort: await freePort() };
+    const owner = connect({ ...ends, localAddress: '127.0.0.1' }).on('error', () => {});
+    await once(owner, 'connect');
+    const other = request({ ...ends, localAddress: '127.0.0.2', path: `${music}/a`, agent: false });
+    const [answer] = await once(other.end(), 'response');
+    expect(answer.resume().statusCode).toBe(403);
+  },
+);
 
 test('the secret goes to the gateway only, wherever a redirect points', async () => {
   const { get, music, prefix, port, seen } = await setUp();

@@ -2,7 +2,7 @@
 import { text } from 'node:stream/consumers';
 import { mirrorUrl, serverOrigin } from '../../extension/agent/address.ts';
 import { Problem, type Subscription } from '../../extension/agent/index.ts';
-import { printable, withClient, type ClientFlags } from './client.ts';
+import { printable, printableJson, withClient, type ClientFlags } from './client.ts';
 
 const MAX_SITES_SHOWN = 10;
 
@@ -42,7 +42,7 @@ export async function subscribe(address: string, code: string, flags: ServiceFla
     const { server } = await agent.subscribe(address, typed);
     await agent.configure(server, { mirrors });
     const subscription = (await agent.subscription(server))!;
-    console.log(flags.json ? JSON.stringify(subscription) : `Subscribed to ${describe(subscription)}`);
+    console.log(flags.json ? printableJson(subscription) : `Subscribed to ${describe(subscription)}`);
   });
 }
 
@@ -60,7 +60,7 @@ export function showServices(address: string | undefined, flags: ServiceFlags): 
     const chosen = all.filter(({ server }) => address === undefined || server === serverOrigin(address));
     if (address !== undefined && chosen.length === 0) throw new Problem('not_subscribed');
     console.log(
-      flags.json ? JSON.stringify(chosen) : chosen.map(describe).join('\n\n') || 'No subscriptions.',
+      flags.json ? printableJson(chosen) : chosen.map(describe).join('\n\n') || 'No subscriptions.',
     );
   });
 }

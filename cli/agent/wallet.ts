@@ -2,7 +2,7 @@
 import { serverOrigin } from '../../extension/agent/address.ts';
 import { Problem, type Purchase } from '../../extension/agent/index.ts';
 import { Failure } from '../failure.ts';
-import { withClient, type Client, type ClientFlags } from './client.ts';
+import { printableJson, withClient, type Client, type ClientFlags } from './client.ts';
 import type { Route } from './routes.ts';
 
 export interface PayFlags {
@@ -13,7 +13,7 @@ export interface PayFlags {
 export function showBalance(address: string, flags: ClientFlags & { json?: boolean }): Promise<void> {
   return withClient(flags, async ({ agent }) => {
     const wallet = await agent.credits.settle(serverOrigin(address));
-    console.log(flags.json ? JSON.stringify(wallet) : String(wallet.balance));
+    console.log(flags.json ? printableJson(wallet) : String(wallet.balance));
   });
 }
 

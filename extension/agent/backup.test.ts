@@ -92,3 +92,11 @@ test('a hand-over that is refused gives up no seat', async () => {
   await expect(agent.handOver(SERVER, 1, 'short')).rejects.toMatchObject({ code: 'weak_passphrase' });
   expect(await agent.subscription(SERVER)).toMatchObject({ ownSeats: 3 });
 });
+
+test('seats that were handed over do not come back by way of another code', async () => {
+  const [{ agent }, code] = [world.device(), await world.code()];
+  await agent.subscribe(SERVER, code);
+  await agent.handOver(SERVER, 2, PASSPHRASE);
+  expect(await agent.subscribe(SERVER, await world.code())).toMatchObject({ ownSeats: 3 });
+  expect(await agent.subscribe(SERVER, code)).toMatchObject({ ownSeats: 1 });
+});

@@ -1,7 +1,7 @@
 /** Reading a service's descriptor, and refusing one that breaks the protocol. */
 import { fromBase64url } from '../../protocol/base64url.ts';
 import { Descriptor, MAX_DESCRIPTOR_BYTES } from '../../protocol/descriptor.ts';
-import { periodEndMs, periodsOverlap, periodStartMs } from '../../protocol/epochs.ts';
+import { periodEndMs, periodsOverlap, periodStartMs, type Period } from '../../protocol/epochs.ts';
 import { PATHS } from '../../protocol/http.ts';
 import type { ServiceInfo } from './api.ts';
 import type { Context } from './context.ts';
@@ -10,6 +10,7 @@ import { Problem } from './problem.ts';
 import type { ServiceKey } from './records.ts';
 import { isProblem, persist } from './retry.ts';
 import { isRevocable } from './revocation/verdicts.ts';
+import { MAX_SKEW_MS } from './server-time.ts';
 
 /** A descriptor with its subscription keys, checked and in the order of their periods. */
 export interface Published {
@@ -54,6 +55,25 @@ export async function discover(context: Context, server: string): Promise<Publis
 /** The key in force at `time`, or else the first to come. */
 export function keyFrom(keys: readonly ServiceKey[], time: number): ServiceKey | undefined {
   return keys.find((key) => time < periodEndMs(key));
+}
+
+/**
+ * Chooses a key by the descriptor's `now`, which no copy confirms. A server could tell one reader a time of their own,
+ * and so give them a key that nobody else is using. Throws `clock_skew` if that may be what is happening.
+ */
+export async function chooseKey<Key extends Period>(
+  { clock, records }: Context,
+  server: string,
+  { now }: Descriptor,
+  keyAt: (time: number) => Key | undefined,
+): Promise<Key> {
+  const key = keyAt(now);
+  if (!key) throw new Problem('no_key');
+  const skewMs = now - clock.now();
+  const doubtful = Math.abs(skewMs) > MAX_SKEW_MS && keyAt(clock.now()) !== key;
+  if (doubtful && !(await records.find(server))?.settings.acceptClockSkew)
+    throw new Problem('clock_skew', { skewMs });
+  return key;
 }
 
 /** The first 160 bits of the key's id. */

@@ -72,6 +72,8 @@ const StoredSession = z.object({
 });
 export type StoredSession = z.infer<typeof StoredSession>;
 
+const Seats = z.array(z.int().check(z.nonnegative(), z.lt(255)));
+
 export const ServiceRecord = z.object({
   version: z.literal(1),
   /** Every period's `d` and `r` are derived from it. */
@@ -79,7 +81,9 @@ export const ServiceRecord = z.object({
   /** Absent until a registration has succeeded. */
   code: z.optional(z.string()),
   /** This device's seats, if it does not have them all. */
-  seats: z.optional(z.array(z.int().check(z.nonnegative(), z.lt(255)))),
+  seats: z.optional(Seats),
+  /** The same for codes that were replaced, by their digests. */
+  formerSeats: z.optional(z.record(z.string(), Seats)),
   /** Seats that came out of a file, and until when another device may have used them. */
   resting: z.optional(z.object({ seats: z.array(z.int()), until: z.number() })),
   settings: z.object({

@@ -11,7 +11,7 @@ import { PATHS, RegisterAnswer } from '../../protocol/http.ts';
 import { digest, randomBytes, utf8 } from './bytes.ts';
 import type { Context } from './context.ts';
 import { openWallet } from './credits/online.ts';
-import { discover, keyFrom } from './descriptors.ts';
+import { chooseKey, discover, keyFrom } from './descriptors.ts';
 import { onThrowaway, Refused } from './line.ts';
 import { Problem } from './problem.ts';
 import type { Holding, ServiceKey, ServiceRecord } from './records.ts';
@@ -93,12 +93,19 @@ export function newRecord(): ServiceRecord {
   };
 }
 
+/** Seats that were handed over stay with the other device, even if their code is put aside and used again. */
+function switchSeats(record: ServiceRecord, code: string): void {
+  const nameOf = (some: string): string => digest(utf8(foldCode(some)));
+  if (record.seats && record.code !== undefined)
+    record.formerSeats = { ...record.formerSeats, [nameOf(record.code)]: record.seats };
+  record.seats = record.formerSeats?.[nameOf(code)];
+}
+
 export async function subscribe(context: Context, server: string, typedCode: string): Promise<void> {
   const { records } = context;
   const code = cleanCode(typedCode);
   const { descriptor, keys } = await discover(context, server);
-  const key = keyFrom(keys, descriptor.now);
-  if (!key) throw new Problem('no_key');
+  const key = await chooseKey(context, server, descriptor, (time) => keyFrom(keys, time));
   const seed = await records.update(server, (record) => record.seed, newRecord);
   const holding = await register(context, server, seed, code, key).catch(async (error: unknown) => {
     // An account that has run out can still buy single articles, but does not replace a subscription.
@@ -114,7 +121,7 @@ export async function subscribe(context: Context, server: string, typedCode: str
     for (const held of record.holdings) {
       if (!sameCode || !keys.some(({ id }) => id === held.key.id)) held.retired = true;
     }
-    if (!sameCode) delete record.seats;
+    if (!sameCode) switchSeats(record, code);
     if (holding) keep(record, holding);
     Object.assign(record, {
       code,

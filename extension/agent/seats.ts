@@ -39,6 +39,9 @@ export function freeSeats(record: ServiceRecord, { key, marks }: Holding, epoch:
 
 /** Why none of `seats` is free. `retryAt` is the moment when the first one is, moved to the device's clock. */
 export function noFreeSeat({ key, marks }: Holding, seats: readonly number[], offset: number): Problem {
+  // A device that came by only a wallet would wait for ever.
+  if (seats.length === 0)
+    return new Problem('not_subscribed', { detail: 'It has no seat. Another device can hand one over.' });
   const used = seats.flatMap((seat) => marks[seat] ?? []);
   const last = Math.min(key.lastEpoch, ...used.map((mark) => mark.to));
   const retryAt = Math.ceil(epochEndMs(last, key.epochSeconds) - offset);

@@ -12,6 +12,8 @@ export class ServerTime {
   /** The server's time and the device's, each minus the steady clock's, when the server last told. */
   #serverLead = -Infinity;
   #deviceLead = NaN;
+  /** What the first answer said. */
+  #first: { readonly lead: number; readonly offset: number } | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -41,8 +43,10 @@ export class ServerTime {
     const answer = await call();
     const received = this.#clock.elapsed();
     const least = answer.now - received;
+    const deviceLead = this.#clock.now() - received;
+    this.#checkPace(least, least - deviceLead);
     if (this.#serverLead < least || this.#serverLead > answer.now + 1 - sent) this.#serverLead = least;
-    this.#deviceLead = this.#clock.now() - received;
+    this.#deviceLead = deviceLead;
     return answer;
   }
 
@@ -50,5 +54,15 @@ export class ServerTime {
   checkSkew(): void {
     const skewMs = Math.round(this.offset());
     if (Math.abs(skewMs) > MAX_SKEW_MS) throw new Problem('clock_skew', { skewMs });
+  }
+
+  /**
+   * The server's time has to keep up with one of the device's clocks, and no more. One that raced ahead would have
+   * the session mark epochs to come, and the visits made in those would all go on under its binding.
+   */
+  #checkPace(lead: number, offset: number): void {
+    const first = (this.#first ??= { lead, offset });
+    if (Math.min(Math.abs(lead - first.lead), Math.abs(offset - first.offset)) > MAX_SKEW_MS)
+      throw new Problem('clock_skew', { skewMs: Math.round(offset) });
   }
 }

@@ -1,6 +1,7 @@
+import { decodeJwt } from 'jose';
 import { expect, test } from 'vitest';
 import { EPOCH_MS, GATEWAY, SERVER, statusOf, useWorld } from './testing/world.ts';
-import { alter, loseReply, loseRequest, on, refuse } from './testing/wire.ts';
+import { alter, claimOf, loseReply, loseRequest, on, refuse } from './testing/wire.ts';
 
 const world = useWorld({ seats: 1 });
 const early = { random: () => 0.1 };
@@ -174,4 +175,28 @@ test('an answer that is not what was asked for is not passed on', async () => {
     await expect(world.connect(reader)).rejects.toMatchObject({ code: 'bad_answer' });
   }
   expect(world.calls('session')).toHaveLength(1);
+});
+
+test('a server that races its clock cannot stretch a session over a later visit', async () => {
+  const reader = await world.reader(early);
+  let lead = 0;
+  // It signs whatever is asked for, and says each time that the epoch is nearly over.
+  reader.fault = async (sent, deliver) => {
+    if (sent.call === 'session') return { status: 200, body: JSON.stringify({ expires: 2 ** 32 }) };
+    if (sent.call !== 'reup' || lead > 600_000) return deliver();
+    const { binding, tokens, epoch } = claimOf(sent);
+    const exp = ((epoch + tokens.length) * EPOCH_MS) / 1000;
+    lead = exp * 1000 - 1000 - world.time.now;
+    const claims = Buffer.from(JSON.stringify({ ...decodeJwt(ticket), sub: binding, exp }));
+    const forged = ticket.replace(/\..*\./, `.${claims.toString('base64url')}.`);
+    return { status: 200, body: JSON.stringify({ ticket: forged, now: world.time.now + lead }) };
+  };
+  const first = await world.connect(reader);
+  const { ticket } = JSON.parse(world.calls('session')[0]!.body!) as { ticket: string };
+  await world.time.pass(EPOCH_MS);
+  expect(await statusOf(reader)).toMatchObject({ state: 'failed', problem: { code: 'clock_skew' } });
+
+  reader.fault = undefined;
+  await world.time.pass(400_000);
+  expect((await world.connect(reader)).id).not.toBe(first.id);
 });

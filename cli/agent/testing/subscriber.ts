@@ -19,17 +19,17 @@ export function launch(program: string, args: string[], env: NodeJS.ProcessEnv =
   return { child, output, ended };
 }
 
-export function newDevice() {
+export function newDevice(env: NodeJS.ProcessEnv = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'anonpass-agent-'));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   const home = join(folder, 'home');
   const start = (args: string[], input?: string) =>
-    launch(process.execPath, [COMMAND, ...args], { ANONPASS_HOME: home }, input);
+    launch(process.execPath, [COMMAND, ...args], { ...env, ANONPASS_HOME: home }, input);
   return { folder, home, start, run: (...args: string[]) => start(args).ended };
 }
 
-export async function newSubscriber(demo: Demo) {
-  const device = newDevice();
+export async function newSubscriber(demo: Demo, env?: NodeJS.ProcessEnv) {
+  const device = newDevice(env);
   expect(await device.run('subscribe', demo.server, demo.codes.pop()!)).toMatchObject({
     status: 0,
     stderr: '',

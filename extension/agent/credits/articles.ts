@@ -2,6 +2,7 @@
 import * as z from 'zod/mini';
 import { fromBase64url, isBase64url, toBase64url } from '../../../protocol/base64url.ts';
 import { ARTICLE_HEADER, PRICE_HEADER, type Intent } from '../../../protocol/credits.ts';
+import type { Gateway } from '../../../protocol/descriptor.ts';
 import { AUTH_SCHEME, PATHS, SECRET_BYTES, SessionAnswer } from '../../../protocol/http.ts';
 import { answersFor } from '../address.ts';
 import { digest, randomBytes } from '../bytes.ts';
@@ -11,21 +12,26 @@ import { Problem } from '../problem.ts';
 import { persist } from '../retry.ts';
 import { articleAddress } from './address.ts';
 import type { Purchase } from './api.ts';
+import { currentDescriptor } from './keys.ts';
 import { settle, transact } from './online.ts';
 import { readWallet, unexpired, updateWallet, type Bought, type Order } from './record.ts';
 
 type Quote = Pick<Order, 'url' | 'gateway' | 'article' | 'price'>;
 
-async function articleUrl({ records }: Context, server: string, address: string): Promise<URL> {
+/** The descriptor that came with the registration could name a gateway that is this reader's alone. */
+async function checkedGateways(context: Context, server: string): Promise<Gateway[]> {
+  const { checked } = await context.records.read(server);
+  return (await (checked ? context.records.descriptor(server) : currentDescriptor(context, server))).gateways;
+}
+
+async function articleUrl(context: Context, server: string, address: string): Promise<URL> {
   if (!URL.canParse(address)) throw new Problem('not_for_sale');
-  return new URL(articleAddress((await records.descriptor(server)).gateways, address));
+  return new URL(articleAddress(await checkedGateways(context, server), address));
 }
 
 export async function quote(context: Context, server: string, address: string): Promise<Quote | undefined> {
   const url = await articleUrl(context, server, address);
-  const gateway = (await context.records.descriptor(server)).gateways.find((each) =>
-    answersFor(each, url),
-  )?.origin;
+  const gateway = (await checkedGateways(context, server)).find((each) => answersFor(each, url))?.origin;
   if (!gateway) return undefined;
   const { status, headers = {} } = await onThrowaway(context, server, (line) =>
     persist(context, () => line.send({ url: url.href, method: 'HEAD' })),

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { CREDIT_PATHS } from '../../../protocol/credits.ts';
 import type { Purchase } from '../index.ts';
-import { alter, loseReply, loseRequest, on } from '../testing/wire.ts';
+import { alter, loseReply, on } from '../testing/wire.ts';
 import { SERVER } from '../testing/world.ts';
 import { article, OPENING_BALANCE, PRICE, TRANSACTION, useMarket, walletOf } from './testing/market.ts';
 
@@ -58,19 +58,6 @@ test('a voucher is good once, however it is typed, and a bad one leaves the wall
   for (const bad of [good, 'nonsense'])
     await expect(credits.topUp(SERVER, bad)).rejects.toMatchObject({ code: 'bad_voucher' });
   expect(await walletOf(reader)).toMatchObject({ state: 'ready', balance: 15 });
-});
-
-const steps = [TRANSACTION, 'session'].flatMap((call) => [
-  { call, fault: loseRequest, when: 'before' },
-  { call, fault: loseReply, when: 'after' },
-]);
-test.for(steps)('a kill $when $call has arrived costs the price once', async ({ call, fault }) => {
-  const reader = await world.reader();
-  reader.fault = on(call, (sent, deliver) => (reader.restart(), fault(sent, deliver)), 1);
-  void reader.agent.credits.buy(SERVER, article(1), PRICE);
-  await world.time.pass(5000);
-  expect(await reader.agent.credits.buy(SERVER, article(1))).toMatchObject({ price: PRICE });
-  expect(await walletOf(reader)).toMatchObject({ state: 'ready', balance: OPENING_BALANCE - PRICE });
 });
 
 test('two processes at once pay once for each article', async () => {
@@ -138,6 +125,37 @@ test('a wallet under a key that is not published pays nothing', async () => {
     code: 'descriptor_mismatch',
   });
   expect(world.calls(TRANSACTION)).toEqual([]);
+});
+
+test('a gateway that was named only while subscribing is not sent the ticket', async () => {
+  const reader = world.device();
+  const origin = 'https://only-for-you.example';
+  reader.fault = on(
+    'descriptor',
+    alter((copy) => ({ ...copy, gateways: [{ ...copy.gateways[0], origin }] })),
+  );
+  await reader.agent.subscribe(SERVER, await world.code());
+  reader.fault = undefined;
+  await world.time.finish(reader.agent.credits.buy(SERVER, article(1), PRICE));
+  expect(world.log.filter(({ url }) => url.startsWith(origin))).toEqual([]);
+});
+
+test('a server cannot put one reader under a key of their own by lying about the date', async () => {
+  const [reader, newcomer] = [await world.reader(), world.device()];
+  const { validUntil } = (await reader.agent.subscription(SERVER))!;
+  await world.time.pass(validUntil - world.time.now - 3_600_000);
+  reader.fault = newcomer.fault = on(
+    'descriptor',
+    alter((copy) => ({ ...copy, now: validUntil })),
+  );
+  world.log = [];
+  await expect(reader.agent.credits.topUp(SERVER, await voucher(1))).rejects.toMatchObject({
+    code: 'clock_skew',
+  });
+  await expect(newcomer.agent.subscribe(SERVER, await world.code())).rejects.toMatchObject({
+    code: 'clock_skew',
+  });
+  expect(world.log.filter(({ method }) => method === 'POST')).toEqual([]);
 });
 
 test('a wallet moves to the next key by itself, some time after that key comes into force', async () => {

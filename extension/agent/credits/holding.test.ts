@@ -62,6 +62,17 @@ test('a wallet is in no backup, moves by a file, and that file is taken in once'
   await expect(fresh.agent.credits.moveIn(file, PASSPHRASE)).rejects.toMatchObject({ code: 'wallet_copied' });
   expect(await walletOf(fresh)).toMatchObject({ balance: OPENING_BALANCE - PRICE });
   expect(await fresh.agent.subscription(SERVER)).toMatchObject({ ownSeats: 0 });
+  await expect(world.connect(fresh, { wait: true })).rejects.toMatchObject({ code: 'not_subscribed' });
+});
+
+test('a wallet can go back and forth unspent, and no earlier file brings an old state back', async () => {
+  const [home, away] = [(await world.reader()).agent.credits, world.device().agent.credits];
+  const first = await home.moveOut(SERVER, PASSPHRASE);
+  await away.moveIn(first, PASSPHRASE);
+  await home.moveIn(await away.moveOut(SERVER, PASSPHRASE), PASSPHRASE);
+  await away.moveIn(await home.moveOut(SERVER, PASSPHRASE), PASSPHRASE);
+  await away.buy(SERVER, article(1), PRICE);
+  await expect(home.moveIn(first, PASSPHRASE)).rejects.toMatchObject({ code: 'wallet_copied' });
 });
 
 test('a copied wallet is refused online, and unsubscribing keeps the credits but not the history', async () => {

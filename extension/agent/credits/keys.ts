@@ -6,7 +6,7 @@ import { PATHS } from '../../../protocol/http.ts';
 import { decodeCreditsKey, decodeWallet } from '../../../wasm-crypto/credits/index.ts';
 import { KEY_KIND, readKeyInfo, type KeyInfo, type PublicKey } from '../../../wasm-crypto/index.ts';
 import type { Context } from '../context.ts';
-import { fetchDescriptor } from '../descriptors.ts';
+import { chooseKey, fetchDescriptor } from '../descriptors.ts';
 import { onThrowaway } from '../line.ts';
 import { Problem } from '../problem.ts';
 import { blaming, loadCrypto } from '../prover.ts';
@@ -26,11 +26,10 @@ function creditsKeys({ keys }: Descriptor): KeyInfo[] {
 }
 
 /** The credits key in force at the descriptor's own time. */
-export function keyInForce(descriptor: Descriptor): KeyInfo {
+export async function keyInForce(context: Context, server: string, descriptor: Descriptor): Promise<KeyInfo> {
   if (!descriptor.credits) throw new Problem('no_credits');
-  const key = creditsKeys(descriptor).find((candidate) => covers(candidate, descriptor.now));
-  if (!key) throw new Problem('no_key');
-  return key;
+  const keys = creditsKeys(descriptor);
+  return chooseKey(context, server, descriptor, (time) => keys.find((key) => covers(key, time)));
 }
 
 export async function checkedKey({ bytes }: KeyInfo): Promise<PublicKey> {

@@ -68,7 +68,8 @@ export async function openWallet(
   descriptor: Descriptor,
   code: string,
 ): Promise<void> {
-  const fresh = asking(requestWallet(await checkedKey(keyInForce(descriptor))), { kind: 'opening', code });
+  const key = await checkedKey(await keyInForce(context, server, descriptor));
+  const fresh = asking(requestWallet(key), { kind: 'opening', code });
   const state = await updateWallet(context, server, (record) => {
     // A new code may still have its wallet to give.
     if (record.state?.is === 'elsewhere' && !record.state.moved) record.state = undefined;
@@ -145,7 +146,7 @@ export async function transact(
 ): Promise<Outcome | undefined> {
   const descriptor = await currentDescriptor(context, server);
   await confirmKey(context, server, descriptor, ready);
-  const inForce = keyInForce(descriptor);
+  const inForce = await keyInForce(context, server, descriptor);
   const nextKey = toBase64url(inForce.keyId) === ready.keyId ? undefined : await checkedKey(inForce);
   const terms = {
     terminal: ONLINE_TERMINAL,

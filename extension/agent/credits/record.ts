@@ -39,6 +39,10 @@ export type Asking = z.infer<typeof Asking>;
 export const Ready = z.object({ is: z.literal('ready'), wallet: Bytes, keyId: Bytes });
 export type Ready = z.infer<typeof Ready>;
 
+/** A state on its way between devices. The same state can make several journeys, so each has an id. */
+export const Moved = z.object({ id: Bytes, state: Ready });
+export type Moved = z.infer<typeof Moved>;
+
 export const History = z.array(
   z.object({
     at: z.number(),
@@ -56,7 +60,7 @@ const WalletRecord = z.object({
     z.discriminatedUnion('is', [
       Ready,
       Asking,
-      z.object({ is: z.literal('elsewhere'), moved: z.optional(Ready) }),
+      z.object({ is: z.literal('elsewhere'), moved: z.optional(Moved) }),
     ]),
   ),
   balance: z.int(),
@@ -67,7 +71,7 @@ const WalletRecord = z.object({
   confirmedKey: z.optional(Bytes),
   /** When to move to the key in force, on the device's clock. */
   moveAt: z.optional(z.number()),
-  /** Digests of the states that came in files. A second use of one would name this holder as a cheat. */
+  /** The ids of moves that are over. Spending from one of their files would name this holder as a cheat. */
   received: z.array(Bytes),
 });
 export type WalletRecord = z.infer<typeof WalletRecord>;

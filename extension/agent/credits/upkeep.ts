@@ -20,7 +20,7 @@ export async function maintainWallet(context: Context, server: string): Promise<
   if (confirmedKey !== ready.keyId && (await records.read(server)).checked)
     await confirmKey(context, server, descriptor, ready);
 
-  const key = keyInForce({ ...descriptor, now: clock.now() });
+  const key = await keyInForce(context, server, { ...descriptor, now: clock.now() });
   if (toBase64url(key.keyId) === ready.keyId) return;
   if (moveAt === undefined) {
     const wait = random() * MOVE_WINDOW * (periodEndMs(key) - periodStartMs(key));
