@@ -109,10 +109,10 @@ test('Chromium with no debugger re-ups past its idle limit, and reads again afte
     const answer = await pass();
     if (seen.url.pathname === '/next') return { body: next };
     if (seen.url.pathname !== '/start') return answer;
-    // An extension that is named on the command line starts after the first page.
     return { ...answer, body: answer.status === 200 ? page : '<meta http-equiv="refresh" content="1">' };
   };
-  const start = `${press.paper}/start`;
+  // An extension named on the command line starts after the first page, and a request made meanwhile can stall.
+  const start = `data:text/html,<script>setInterval(() => (location = '${press.paper}/start'), 4000)</script>`;
   const flags = [
     '--headless',
     '--no-sandbox',

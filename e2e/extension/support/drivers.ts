@@ -88,7 +88,13 @@ async function driveChromium({ folder, args = [] }: DriverOptions): Promise<Driv
 async function driveFirefox({ folder, prefs }: DriverOptions): Promise<Driver> {
   const firefox = await launchFirefox({
     folder,
-    prefs: { 'intl.accept_languages': LANGUAGE, 'privacy.globalprivacycontrol.enabled': true, ...prefs },
+    prefs: {
+      // Firefox shares a connection between hosts only if it has them down as local.
+      'network.dns.localDomains': 'auth.press.example,gateway.press.example',
+      'intl.accept_languages': LANGUAGE,
+      'privacy.globalprivacycontrol.enabled': true,
+      ...prefs,
+    },
   });
   await firefox.privileged(`void Cc['@mozilla.org/security/x509certdb;1'].getService(Ci.nsIX509CertDB)
     .addCertFromBase64('${CERTIFICATE.rootBase64}', 'C,,')`);
