@@ -25,6 +25,6 @@ export async function describe(
     contact,
     revocation: revocation?.published(),
     credits: credits && { articleSeconds: credits.articleSeconds },
-turnstile: turnstile && { epochs: turnstile.epochs },
+    turnstile: turnstile && { epochs: turnstile.epochs },
   };
 }

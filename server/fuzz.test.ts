@@ -16,18 +16,27 @@ const GATE = 'the-token-of-a-gate';
 /** `original` with a few runs of bytes replaced, cut or put in. */
 function damaged(original: Uint8Array): fc.Arbitrary<Buffer> {
   const at = fc.noBias(fc.nat(original.length));
-  const overwrite = fc.tuple(at, fc.uint8Array({ minLength: 1, maxLength: 3 })).map(([i, bytes]) => [i, bytes.length, bytes] as const);
+  const overwrite = fc
+    .tuple(at, fc.uint8Array({ minLength: 1, maxLength: 3 }))
+    .map(([i, bytes]) => [i, bytes.length, bytes] as const);
   const splice = fc.tuple(at, fc.nat(60), fc.uint8Array({ maxLength: 60 }));
   return fc
     .array(fc.oneof(overwrite, overwrite, splice), { minLength: 1, maxLength: 2 })
-    .map((edits) => edits.reduce<Buffer>((bytes, [i, cut, put]) => Buffer.concat([bytes.subarray(0, i), put, bytes.subarray(i + cut)]), Buffer.from(original)))
+    .map((edits) =>
+      edits.reduce<Buffer>(
+        (bytes, [i, cut, put]) => Buffer.concat([bytes.subarray(0, i), put, bytes.subarray(i + cut)]),
+        Buffer.from(original),
+      ),
+    )
     .filter((bytes) => !bytes.equals(original));
 }
 
 let server: Harness;
 let reader: Credential;
 beforeAll(async () => {
-  server = await startServer({ settings: { seats: 3, turnstile: { gates: [{ name: 'Gate', token: GATE }] } } });
+  server = await startServer({
+    settings: { seats: 3, turnstile: { gates: [{ name: 'Gate', token: GATE }] } },
+  });
   reader = await server.subscriber();
 });
 afterAll(() => server.close());
@@ -38,30 +47,44 @@ async function entries() {
   return keys;
 }
 
-test.for(['register', 'login', 'reup', 'turnstile'] as const)('a damaged %s is refused by name, and uses up nothing', options, async (call) => {
-  const held = server.claim({ seat: 1 });
-  if (call === 'reup') await server.login(reader, held);
-  const [message, bearer] = {
-    register: [startRegistration(reader.key, randomBytes(32)).request, (await server.subscriptions.create()).code],
-    login: [createLogin(reader, server.claim())],
-    reup: [createReup(reader, held)],
-    turnstile: [createLogin(reader, server.claim({ seat: 2, count: 3 })), GATE],
-  }[call] as [Uint8Array, string?];
-  const before = await entries();
-  const refused = fc.asyncProperty(damaged(message), async (bytes) => {
-    const { status, error, now } = await server.post(PATHS[call], bytes, bearer);
-    expect(['malformed', 'unknown_key', 'bad_proof', 'wrong_epoch']).toContain(error);
-    expect([status, now]).toEqual([ERROR_STATUS[error], server.time.now]);
-  });
-  await fc.assert(refused, runs(100));
-  expect(await entries()).toEqual(before);
-  expect(resultOf(await server.post(PATHS[call], message, bearer))).toBe('ok');
-});
+test.for(['register', 'login', 'reup', 'turnstile'] as const)(
+  'a damaged %s is refused by name, and uses up nothing',
+  options,
+  async (call) => {
+    const held = server.claim({ seat: 1 });
+    if (call === 'reup') await server.login(reader, held);
+    const [message, bearer] = {
+      register: [
+        startRegistration(reader.key, randomBytes(32)).request,
+        (await server.subscriptions.create()).code,
+      ],
+      login: [createLogin(reader, server.claim())],
+      reup: [createReup(reader, held)],
+      turnstile: [createLogin(reader, server.claim({ seat: 2, count: 3 })), GATE],
+    }[call] as [Uint8Array, string?];
+    const before = await entries();
+    const refused = fc.asyncProperty(damaged(message), async (bytes) => {
+      const { status, error, now } = await server.post(PATHS[call], bytes, bearer);
+      expect(['malformed', 'unknown_key', 'bad_proof', 'wrong_epoch']).toContain(error);
+      expect([status, now]).toEqual([ERROR_STATUS[error], server.time.now]);
+    });
+    await fc.assert(refused, runs(100));
+    expect(await entries()).toEqual(before);
+    expect(resultOf(await server.post(PATHS[call], message, bearer))).toBe('ok');
+  },
+);
 
 test('a body that is not a message is malformed, or too large', options, async () => {
   const send = async (body: string, type = 'application/json') =>
-    (await server.app.inject({ method: 'POST', url: PATHS.login, body, headers: { 'content-type': type } })).json();
-  const bodies = fc.oneof(fc.json(), fc.string({ unit: 'binary' }), fc.jsonValue().map((message) => JSON.stringify({ message })), fc.constant('{"__proto__":{}}'));
+    (
+      await server.app.inject({ method: 'POST', url: PATHS.login, body, headers: { 'content-type': type } })
+    ).json();
+  const bodies = fc.oneof(
+    fc.json(),
+    fc.string({ unit: 'binary' }),
+    fc.jsonValue().map((message) => JSON.stringify({ message })),
+    fc.constant('{"__proto__":{}}'),
+  );
   const types = fc.constantFrom('application/json', 'application/json', 'text/plain', 'image/png', ';');
   const refused = fc.asyncProperty(bodies, types, async (body, type) => {
     expect(await send(body, type)).toMatchObject({ error: 'malformed', now: server.time.now });
@@ -76,12 +99,20 @@ test('a damaged ticket is refused, unless it still says exactly what was signed'
   const verify = ticketVerifier(ORIGIN, (await server.descriptor()).ticketKeys);
   const claims = await verify(ticket, server.time.now);
   const parts: string[] = ticket.split('.');
-  const inOnePart = fc.nat(2).chain((i) => damaged(Buffer.from(parts[i]!, 'base64url')).map((bytes) => parts.with(i, bytes.toString('base64url')).join('.')));
+  const inOnePart = fc
+    .nat(2)
+    .chain((i) =>
+      damaged(Buffer.from(parts[i]!, 'base64url')).map((bytes) =>
+        parts.with(i, bytes.toString('base64url')).join('.'),
+      ),
+    );
   const asText = damaged(Buffer.from(ticket)).map((bytes) => bytes.toString('latin1'));
   const refused = fc.asyncProperty(fc.oneof(inOnePart, asText), async (text) => {
     const outcome = await verify(text, server.time.now).catch(({ code }) => code);
     // Base64 has more than one spelling of a signature's last byte.
-    expect(text.startsWith(`${parts[0]}.${parts[1]}.`) ? ['bad_ticket', claims] : ['bad_ticket']).toContainEqual(outcome);
+    expect(
+      text.startsWith(`${parts[0]}.${parts[1]}.`) ? ['bad_ticket', claims] : ['bad_ticket'],
+    ).toContainEqual(outcome);
   });
   await fc.assert(refused, runs(300));
 });

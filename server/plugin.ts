@@ -6,7 +6,7 @@ import { readLogin } from '../wasm-crypto/index.ts';
 import { addBilling } from './billing/index.ts';
 import { addCredits } from './credits/routes.ts';
 import { describe } from './descriptor.ts';
-import { answerByProtocol,  call, messageOf } from './http.ts';
+import { answerByProtocol, call, messageOf } from './http.ts';
 import type { PeriodKey } from './keys/keyring.ts';
 import type { ServerOptions } from './options.ts';
 import { addGatePage, addTransitPass } from './pass/plugin.ts';
@@ -21,7 +21,7 @@ import { PROOFS } from './workers/pool.ts';
 
 function addProtocol(app: FastifyInstance, service: Service, { gateways }: ServerOptions): void {
   const { clock } = service;
-  
+
   const sessions = new Sessions(service);
 
   app.get(PATHS.descriptor, call('descriptor'), () => describe(service, gateways));
@@ -38,7 +38,7 @@ function addProtocol(app: FastifyInstance, service: Service, { gateways }: Serve
   }));
   app.post(PATHS.register, call('register'), async (request, reply) => {
     const message = messageOf(request);
-const subscription = await subscriptionOf(service, request, reply);
+    const subscription = await subscriptionOf(service, request, reply);
     return { signature: await register(service, subscription, message), now: clock() };
   });
   app.route({
@@ -59,7 +59,7 @@ export async function anonpassServer(app: FastifyInstance, options: ServerOption
   const service = { ...core, revocation: await startRevocation(app, core) };
   addProtocol(app, service, options);
   await addBilling(app, service, service.revocation?.billingEvents() ?? {});
-if (settings.credits) addCredits(app, service, settings.credits);
+  if (settings.credits) addCredits(app, service, settings.credits);
 
   if (settings.turnstile) {
     addTransitPass(app);

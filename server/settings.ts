@@ -122,7 +122,7 @@ const Fields = z.strictObject({
   revocation: RevocationSettings.prefault({}),
   turnstile: TurnstileSettings.optional().describe('Admit transit passes at gates.'),
   credits: CreditsSettings.optional().describe('Wallets, vouchers and priced articles.'),
-stripe: StripeSettings.optional().describe('Sell subscriptions through Stripe.'),
+  stripe: StripeSettings.optional().describe('Sell subscriptions through Stripe.'),
   oidc: OidcSettings.optional().describe('Give subscriptions to members who sign in with OpenID Connect.'),
 });
 

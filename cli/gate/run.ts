@@ -24,7 +24,13 @@ export interface GateFlags extends DataOption {
 async function fetchDescriptor(url: string): Promise<unknown> {
   const channel = await nodeChannels().open({ server: new URL(url).origin });
   try {
-    const { status, body } = await channel.send({ url, method: 'GET', headers: {}, timeoutMs: TIMEOUT_MS, maxBytes: MAX_DESCRIPTOR_BYTES });
+    const { status, body } = await channel.send({
+      url,
+      method: 'GET',
+      headers: {},
+      timeoutMs: TIMEOUT_MS,
+      maxBytes: MAX_DESCRIPTOR_BYTES,
+    });
     if (status !== 200) throw new Error(`it answered ${status}`);
     return JSON.parse(body);
   } catch (error) {
@@ -36,11 +42,20 @@ async function fetchDescriptor(url: string): Promise<unknown> {
 
 export async function runGate(server: string, { data, redis, host, port }: GateFlags): Promise<void> {
   // Whoever could change the keys on their way here could make passes.
-  if (!URL.canParse(server) || !/^(https:|http:\/\/(([\w-]+\.)*localhost|127\.0\.0\.1|\[::1\])[:/])/.test(new URL(server).href)) {
-    throw new Failure('The address must be like https://auth.example. Plain HTTP is for this machine only.', EXIT.usage);
+  if (
+    !URL.canParse(server) ||
+    !/^(https:|http:\/\/(([\w-]+\.)*localhost|127\.0\.0\.1|\[::1\])[:/])/.test(new URL(server).href)
+  ) {
+    throw new Failure(
+      'The address must be like https://auth.example. Plain HTTP is for this machine only.',
+      EXIT.usage,
+    );
   }
-  const settings = TurnstileSettings.safeParse({ gates: [{ name: 'Gate', token: process.env.ANONPASS_GATE_TOKEN }] }).data;
-  if (!settings) throw new Failure('Set ANONPASS_GATE_TOKEN to 16 or more characters, without spaces.', EXIT.usage);
+  const settings = TurnstileSettings.safeParse({
+    gates: [{ name: 'Gate', token: process.env.ANONPASS_GATE_TOKEN }],
+  }).data;
+  if (!settings)
+    throw new Failure('Set ANONPASS_GATE_TOKEN to 16 or more characters, without spaces.', EXIT.usage);
 
   const store = await (redis ? openRedisStore(redis) : openEmbeddedStore(join(data, 'store')));
   const app = Fastify({

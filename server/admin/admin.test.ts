@@ -6,24 +6,36 @@ let server: Harness;
 beforeAll(async () => void (server = await startServer()));
 afterAll(() => server.close());
 
-const post = (path: string, body?: object, key?: string) => server.admin('POST', PATH + path, body, key ? { 'idempotency-key': key } : {});
+const post = (path: string, body?: object, key?: string) =>
+  server.admin('POST', PATH + path, body, key ? { 'idempotency-key': key } : {});
 const listed = async (query: string) => (await server.admin('GET', PATH + query)).subscriptions;
 
 test('a subscription is created, found, extended, listed and ended', async () => {
   expect(await listed('')).toEqual([]);
-  const { status, subscription, code } = await post('', { reference: 'Ada@example.org', until: '2030-02-01T01:00:00+01:00' });
-  expect([status, subscription]).toMatchObject([201, { status: 'active', until: '2030-02-01T00:00:00.000Z', endedAt: null }]);
+  const { status, subscription, code } = await post('', {
+    reference: 'Ada@example.org',
+    until: '2030-02-01T01:00:00+01:00',
+  });
+  expect([status, subscription]).toMatchObject([
+    201,
+    { status: 'active', until: '2030-02-01T00:00:00.000Z', endedAt: null },
+  ]);
   expect(resultOf(await post('', { reference: ' ada@example.org' }))).toBe('conflict');
   for (const name of [subscription.id, 'ADA@example.org', code.toLowerCase()]) {
     expect(await post('/find', { name })).toEqual({ status: 200, subscription });
   }
   expect(await server.admin('GET', `${PATH}/${subscription.id}`)).toEqual({ status: 200, subscription });
-  expect((await post(`/${subscription.id}/extend`, { days: 2 })).subscription.until).toBe('2030-02-03T00:00:00.000Z');
+  expect((await post(`/${subscription.id}/extend`, { days: 2 })).subscription.until).toBe(
+    '2030-02-03T00:00:00.000Z',
+  );
   expect((await post(`/${subscription.id}/extend`, { until: null })).subscription.until).toBeNull();
 
   await post('', {});
   const ended = await post(`/${subscription.id}/end`);
-  expect([await listed(''), await listed('?status=ended')]).toEqual([[expect.anything(), expect.anything()], [ended.subscription]]);
+  expect([await listed(''), await listed('?status=ended')]).toEqual([
+    [expect.anything(), expect.anything()],
+    [ended.subscription],
+  ]);
   expect(resultOf(await server.register(code))).toBe('subscription_ended');
 });
 
@@ -54,13 +66,18 @@ test.each([
 
 test('an unknown id is not found', async () => {
   for (const id of ['0'.repeat(20), '%7Bx%7D']) {
-    expect([resultOf(await post(`/${id}/end`)), resultOf(await server.admin('GET', `${PATH}/${id}`))]).toEqual(['not_found', 'not_found']);
+    expect([
+      resultOf(await post(`/${id}/end`)),
+      resultOf(await server.admin('GET', `${PATH}/${id}`)),
+    ]).toEqual(['not_found', 'not_found']);
   }
 });
 
 test('every call in the OpenAPI description needs the bearer token', async () => {
   const { openapi, paths } = await server.admin('GET', '/openapi.json');
-  const calls = Object.entries(paths).flatMap(([url, methods]) => Object.keys(methods as object).map((method) => ({ url, method: method as 'get' })));
+  const calls = Object.entries(paths).flatMap(([url, methods]) =>
+    Object.keys(methods as object).map((method) => ({ url, method: method as 'get' })),
+  );
   expect(openapi).toBe('3.1.0');
   expect(calls.length).toBeGreaterThanOrEqual(8);
   expect(paths[PATH].post.parameters).toMatchObject([{ in: 'header', name: 'idempotency-key' }]);

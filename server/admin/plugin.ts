@@ -22,7 +22,7 @@ import { addSubscriptionRoutes } from './subscription-routes.ts';
 function addRoutes(api: AdminApi, base: Base): void {
   addSubscriptionRoutes(api, base);
   addRevocationRoutes(api, base);
-if (base.settings.credits) addVoucherRoutes(api, base);
+  if (base.settings.credits) addVoucherRoutes(api, base);
   const schema = {
     operationId: 'listKeys',
     summary: 'List the keys, and how many hold each',

@@ -25,8 +25,8 @@ type Owner = { readonly invoice: string } | { readonly purchase: string } | { re
 
 /** What a checkout bought. */
 interface Checkout {
-readonly purchase: string;
-readonly credits?: number | undefined;
+  readonly purchase: string;
+  readonly credits?: number | undefined;
 }
 
 const NO_FACTS: Facts = { paid: {}, refunded: [] };
@@ -71,7 +71,8 @@ export class Ledger {
     const owner = await this.#get<Owner>('owner', payment);
     if (!owner) return;
     if ('invoice' in owner) return this.refunded(owner.invoice);
-if ('credits' in owner) return void (await cancelVoucher(this.#base, await this.#voucher(payment, owner.credits)));
+    if ('credits' in owner)
+      return void (await cancelVoucher(this.#base, await this.#voucher(payment, owner.credits)));
     await this.#add(owner.purchase, (facts) => ({
       ...facts,
       refunded: [...new Set([...facts.refunded, payment])],
@@ -92,10 +93,15 @@ if ('credits' in owner) return void (await cancelVoucher(this.#base, await this.
     const checkout = await this.#get<Checkout>('checkout', session);
     if (!checkout) return undefined;
     const { purchase, credits } = checkout;
-    if (credits) return (await this.#get('refund', purchase)) ? 'ended' : { voucher: await this.#voucher(purchase, credits) };
+    if (credits)
+      return (await this.#get('refund', purchase))
+        ? 'ended'
+        : { voucher: await this.#voucher(purchase, credits) };
     const record = await this.#records.byId(this.#records.idFor(referenceOf(purchase)));
     if (!record?.billing || Object.keys((record.billing as Facts).paid).length === 0) return undefined;
-    return statusAt(record, this.#base.clock()) === 'active' ? { code: this.#records.codeOf(record) } : 'ended';
+    return statusAt(record, this.#base.clock()) === 'active'
+      ? { code: this.#records.codeOf(record) }
+      : 'ended';
   }
 
   /** Always the same voucher for one payment. */

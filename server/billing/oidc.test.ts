@@ -16,14 +16,32 @@ beforeAll(async () => {
   await once(listener, 'listening');
   host = `127.0.0.1:${(listener.address() as AddressInfo).port}`;
   const provider = new Provider(`http://${host}`, {
-    clients: [{ client_id: 'news', client_secret: 'a secret', redirect_uris: [`${ORIGIN}/anonpass/v1/oidc/callback`] }],
+    clients: [
+      {
+        client_id: 'news',
+        client_secret: 'a secret',
+        redirect_uris: [`${ORIGIN}/anonpass/v1/oidc/callback`],
+      },
+    ],
     claims: { campus: ['affiliation'] },
     ttl: { Interaction: 600, Session: 600, Grant: 600, AccessToken: 600, IdToken: 600 },
-pkce: { required: () => true },
-    findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ sub, affiliation: sub === 'visitor' ? ['guest'] : ['member', 'student'] }) }),
+    pkce: { required: () => true },
+    findAccount: (_context, sub) => ({
+      accountId: sub,
+      claims: () => ({ sub, affiliation: sub === 'visitor' ? ['guest'] : ['member', 'student'] }),
+    }),
   }).callback();
-  listener.on('request', (request, response) => void (providerIsUp ? provider(request, response) : response.writeHead(502).end()));
-  const oidc = { issuer: `http://${host}`, clientId: 'news', clientSecret: 'a secret', scope: 'openid campus', require: { affiliation: ['student', 'staff'] } };
+  listener.on(
+    'request',
+    (request, response) => void (providerIsUp ? provider(request, response) : response.writeHead(502).end()),
+  );
+  const oidc = {
+    issuer: `http://${host}`,
+    clientId: 'news',
+    clientSecret: 'a secret',
+    scope: 'openid campus',
+    require: { affiliation: ['student', 'staff'] },
+  };
   server = await startServer({ settings: { oidc } });
   return async () => {
     await server.close();
@@ -38,14 +56,28 @@ async function signIn(login: string) {
   let url = started.headers.location!;
   let body: URLSearchParams | undefined;
   while (url.startsWith(`http://${host}/`)) {
-    const response = await fetch(url, { method: body ? 'POST' : 'GET', body, redirect: 'manual', headers: { cookie: await jar.getCookieString(url) } });
+    const response = await fetch(url, {
+      method: body ? 'POST' : 'GET',
+      body,
+      redirect: 'manual',
+      headers: { cookie: await jar.getCookieString(url) },
+    });
     for (const cookie of response.headers.getSetCookie()) await jar.setCookie(cookie, url);
     const location = response.headers.get('location');
     const page = await response.text();
-    body = location ? undefined : new URLSearchParams({ prompt: /name="prompt" value="(\w+)"/.exec(page)![1]!, login, password: 'any' });
+    body = location
+      ? undefined
+      : new URLSearchParams({
+          prompt: /name="prompt" value="(\w+)"/.exec(page)![1]!,
+          login,
+          password: 'any',
+        });
     url = new URL(location ?? url, url).href;
   }
-  return { url: url.slice(ORIGIN.length), headers: { cookie: String(started.headers['set-cookie']).split(';')[0]! } };
+  return {
+    url: url.slice(ORIGIN.length),
+    headers: { cookie: String(started.headers['set-cookie']).split(';')[0]! },
+  };
 }
 
 async function finish(request: Awaited<ReturnType<typeof signIn>>) {

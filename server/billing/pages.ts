@@ -74,7 +74,9 @@ export function codePage(origin: string, code: string): Page {
 }
 
 export function voucherPage(voucher: string): Page {
-  const body = html`<p>To top up your wallet, enter this voucher in the Anon-Pass extension. It works once.</p>
+  const body = html`<p>
+      To top up your wallet, enter this voucher in the Anon-Pass extension. It works once.
+    </p>
     <p><code id="voucher">${voucher}</code></p>`;
   return { title: 'Your credits are ready', body };
 }
@@ -82,6 +84,8 @@ export function voucherPage(voucher: string): Page {
 /** Where a subscription link leads. The code is in the link's fragment, which only the extension reads. */
 export const LINK_PAGE: Page = {
   title: 'One more step',
-  body: html`<p>Click the Anon-Pass button in your browser's toolbar, or paste this page's address into its options.</p>
+  body: html`<p>
+      Click the Anon-Pass button in your browser's toolbar, or paste this page's address into its options.
+    </p>
     <p>If there is no such button, install the Anon-Pass extension and open your link again.</p>`,
 };

@@ -10,7 +10,8 @@ const Id = z.string().min(1).max(255);
 const Milliseconds = z.int().transform((seconds) => seconds * 1000);
 const Event = z.object({ type: z.string(), created: Milliseconds, data: z.object({ object: z.unknown() }) });
 
-const count = (most: number): z.ZodOptional<z.ZodType<number>> => z.coerce.number().int().min(1).max(most).optional();
+const count = (most: number): z.ZodOptional<z.ZodType<number>> =>
+  z.coerce.number().int().min(1).max(most).optional();
 
 const Checkout = z.object({
   id: Id,
@@ -52,11 +53,11 @@ function read<T>(schema: z.ZodType<T>, value: unknown): T {
 async function checkedOut(ledger: Ledger, session: z.infer<typeof Checkout>, atMs: number): Promise<void> {
   if (session.subscription) return ledger.checkedOut(session.id, { purchase: session.subscription });
   const { anonpass_days: days, anonpass_credits: credits } = session.metadata ?? {};
-if ((!days && !credits) || session.payment_status === 'unpaid') return;
+  if ((!days && !credits) || session.payment_status === 'unpaid') return;
   // A discount of 100% leaves no payment.
   const payment = session.payment_intent ?? `free_${ledger.nameOf(session.id)}`;
   if (credits) await ledger.belongsTo(payment, { credits });
-if (days) await ledger.paid(payment, payment, atMs + days * DAY_MS);
+  if (days) await ledger.paid(payment, payment, atMs + days * DAY_MS);
   await ledger.checkedOut(session.id, { purchase: payment, credits });
 }
 

@@ -11,16 +11,34 @@ const SECRET = 'whsec_for_tests';
 const day = (n: number) => START_MS / 1000 + n * 86_400;
 
 let server: Harness;
-beforeAll(async () => void (server = await startServer({ settings: { stripe: { webhookSecret: SECRET, products: ['prod_news'] } } })));
+beforeAll(
+  async () =>
+    void (server = await startServer({
+      settings: { stripe: { webhookSecret: SECRET, products: ['prod_news'] } },
+    })),
+);
 afterAll(() => server.close());
 
-const event = (type: string, object: object) => ({ object: 'event', type, created: day(0), data: { object } });
+const event = (type: string, object: object) => ({
+  object: 'event',
+  type,
+  created: day(0),
+  data: { object },
+});
 
 /** The events of one purchase, under ids of its own. */
 function purchase(id = randomUUID()) {
-  const line = (days: number, product: string, amount = 900) => ({ amount, period: { end: day(days) }, pricing: { price_details: { product } } });
+  const line = (days: number, product: string, amount = 900) => ({
+    amount,
+    period: { end: day(days) },
+    pricing: { price_details: { product } },
+  });
   return {
-    checkout: event('checkout.session.completed', { id: `cs_${id}`, payment_status: 'paid', subscription: `sub_${id}` }),
+    checkout: event('checkout.session.completed', {
+      id: `cs_${id}`,
+      payment_status: 'paid',
+      subscription: `sub_${id}`,
+    }),
     invoice: (days: number, product = 'prod_news') =>
       event('invoice.paid', {
         id: `in_${id}${days}`,
@@ -34,21 +52,45 @@ function purchase(id = randomUUID()) {
         payment_intent: `pi_${id}${days}`,
         lines: { data: [{ period: { end: day(days) }, price: { product: 'prod_news' } }] },
       }),
-    payment: (days: number) => event('invoice_payment.paid', { invoice: `in_${id}${days}`, payment: { payment_intent: `pi_${id}${days}` } }),
-    refund: (days: number, refunded = true) => event('charge.refunded', { payment_intent: `pi_${id}${days}`, refunded }),
-    dispute: (days: number, status: string) => event('charge.dispute.closed', { payment_intent: `pi_${id}${days}`, status }),
-    cancel: (days: number) => event('customer.subscription.deleted', { id: `sub_${id}`, ended_at: day(days) }),
+    payment: (days: number) =>
+      event('invoice_payment.paid', {
+        invoice: `in_${id}${days}`,
+        payment: { payment_intent: `pi_${id}${days}` },
+      }),
+    refund: (days: number, refunded = true) =>
+      event('charge.refunded', { payment_intent: `pi_${id}${days}`, refunded }),
+    dispute: (days: number, status: string) =>
+      event('charge.dispute.closed', { payment_intent: `pi_${id}${days}`, status }),
+    cancel: (days: number) =>
+      event('customer.subscription.deleted', { id: `sub_${id}`, ended_at: day(days) }),
     once: (type: string, payment_status: string, metadata: object = { anonpass_days: '30' }) =>
-      event(`checkout.session.${type}`, { id: `cs_${id}`, payment_status, payment_intent: `pi_${id}30`, metadata }),
+      event(`checkout.session.${type}`, {
+        id: `cs_${id}`,
+        payment_status,
+        payment_intent: `pi_${id}30`,
+        metadata,
+      }),
     page: () => server.app.inject(`/anonpass/v1/stripe/thanks?session_id=cs_${id}`),
-    daysPaid: async () => Math.max(0, ((await server.subscriptions.find(`stripe:sub_${id}`))?.until ?? 0) - START_MS) / 86_400_000,
+    daysPaid: async () =>
+      Math.max(0, ((await server.subscriptions.find(`stripe:sub_${id}`))?.until ?? 0) - START_MS) /
+      86_400_000,
   };
 }
 
 async function deliver(json: object, { secret = SECRET, timestamp = day(0), tail = '' } = {}) {
   const payload = JSON.stringify(json, null, 2);
-  const headers = { 'content-type': 'application/json; charset=utf-8', 'stripe-signature': Stripe.webhooks.generateTestHeaderString({ payload, secret, timestamp }) };
-  return (await server.app.inject({ method: 'POST', url: '/anonpass/v1/stripe/webhook', headers, body: payload + tail })).statusCode;
+  const headers = {
+    'content-type': 'application/json; charset=utf-8',
+    'stripe-signature': Stripe.webhooks.generateTestHeaderString({ payload, secret, timestamp }),
+  };
+  return (
+    await server.app.inject({
+      method: 'POST',
+      url: '/anonpass/v1/stripe/webhook',
+      headers,
+      body: payload + tail,
+    })
+  ).statusCode;
 }
 
 test('a buyer waits for the payment, then gets a link whose code works until a refund', async () => {
@@ -59,12 +101,18 @@ test('a buyer waits for the payment, then gets a link whose code works until a r
   const { body, headers } = await page();
   const code = /href="https:\/\/auth\.example\/anonpass\/subscribe#code=([\w-]+)"/.exec(body)![1]!;
   expect(headers).toMatchObject({ 'cache-control': 'no-store', 'referrer-policy': 'no-referrer' });
-  expect([(await page()).body, (await server.app.inject('/anonpass/subscribe')).statusCode]).toEqual([body, 200]);
+  expect([(await page()).body, (await server.app.inject('/anonpass/subscribe')).statusCode]).toEqual([
+    body,
+    200,
+  ]);
   expect(resultOf(await server.register(code))).toBe('ok');
 
   await deliver(payment(30));
   await deliver(refund(30));
-  expect([resultOf(await server.register(code)), (await page()).statusCode]).toEqual(['subscription_ended', 410]);
+  expect([resultOf(await server.register(code)), (await page()).statusCode]).toEqual([
+    'subscription_ended',
+    410,
+  ]);
 });
 
 type Purchase = ReturnType<typeof purchase>;
@@ -79,7 +127,9 @@ test.each<[string, number, (p: Purchase) => object[]]>([
   ['of another product', 0, (p) => [p.checkout, p.invoice(30, 'prod_mug'), event('customer.created', {})]],
 ])('a purchase %s is paid for %i days, whatever the order and the repeats', async (_name, days, story) => {
   const indices = story(purchase()).flatMap((_event, i) => [i, i]);
-  for (const [run, order] of fc.sample(fc.shuffledSubarray(indices, { minLength: indices.length }), { seed: 1, numRuns: 6 }).entries()) {
+  for (const [run, order] of fc
+    .sample(fc.shuffledSubarray(indices, { minLength: indices.length }), { seed: 1, numRuns: 6 })
+    .entries()) {
     const bought = purchase();
     const events = (run % 3 === 0 ? order : [...new Set(order)]).map((i) => story(bought)[i]!);
     if (run % 2 === 0) for (const next of events) expect(await deliver(next)).toBe(200);
@@ -108,8 +158,14 @@ test('credits are sold as one voucher, which a refund cancels, even one that com
   const vouchers = [await buy(kept), await buy(refunded)];
   await deliver(refunded.refund(30));
   await deliver(early.refund(30));
-  expect([await buy(kept), await buy(refunded), await buy(early)]).toEqual([vouchers[0], undefined, undefined]);
-  expect(await Promise.all(vouchers.map((voucher) => redeemVoucher(base, voucher!, 25, 'a top-up')))).toEqual([true, false]);
+  expect([await buy(kept), await buy(refunded), await buy(early)]).toEqual([
+    vouchers[0],
+    undefined,
+    undefined,
+  ]);
+  expect(await Promise.all(vouchers.map((voucher) => redeemVoucher(base, voucher!, 25, 'a top-up')))).toEqual(
+    [true, false],
+  );
 });
 
 test('an event that is forged, changed or stale does nothing', async () => {

@@ -28,7 +28,6 @@ export async function addStripe(
   const { webhooks } = (await import('stripe')).default;
   const { settings, clock } = base;
   const ledger = new Ledger(base, events);
-  
 
   function verified(body: unknown, signature: unknown): unknown {
     try {
@@ -57,8 +56,12 @@ export async function addStripe(
 
   app.get<{ Querystring: { session_id?: unknown } }>('/anonpass/v1/stripe/thanks', async (request, reply) => {
     const bought = await ledger.bought(String(request.query.session_id));
-if (!bought) return sendPage(reply.header('refresh', 3), settings, WAITING);
-if (bought === 'ended') return sendPage(reply, settings, ENDED);
-return sendPage(reply, settings, 'code' in bought ? codePage(settings.origin, bought.code) : voucherPage(bought.voucher));
+    if (!bought) return sendPage(reply.header('refresh', 3), settings, WAITING);
+    if (bought === 'ended') return sendPage(reply, settings, ENDED);
+    return sendPage(
+      reply,
+      settings,
+      'code' in bought ? codePage(settings.origin, bought.code) : voucherPage(bought.voucher),
+    );
   });
 }

@@ -31,10 +31,12 @@ test('whatever the settings and the pauses, periods never overlap and cover maxE
     let nowMs = Date.UTC(2030, 0);
     for (const waitMs of waits) {
       nowMs += waitMs;
-      for (let due; (due = periodDue(periods.at(-1), timing, nowMs)); ) periods.push(due);
+      for (let due; (due = periodDue(periods.at(-1), timing, nowMs));) periods.push(due);
       for (let ahead = 0; ahead <= timing.maxEpochs; ahead++) {
         const at = nowMs + ahead * timing.epochSeconds * 1000;
-        expect(periods.filter((period) => periodStartMs(period) <= at && at < periodEndMs(period))).toHaveLength(1);
+        expect(
+          periods.filter((period) => periodStartMs(period) <= at && at < periodEndMs(period)),
+        ).toHaveLength(1);
       }
     }
   });
@@ -53,5 +55,7 @@ test('with the longest epochs, a first key covers maxEpochs by itself', () => {
 });
 
 test('a period too short for maxEpochs is refused', () => {
-  expect(ServerSettings.safeParse({ origin, period: 60 }).error?.issues).toMatchObject([{ path: ['period'] }]);
+  expect(ServerSettings.safeParse({ origin, period: 60 }).error?.issues).toMatchObject([
+    { path: ['period'] },
+  ]);
 });

@@ -18,7 +18,8 @@ beforeAll(async () => {
 });
 afterAll(() => server.close());
 
-const get = (url: string, authorization = `Bearer ${ADMIN_TOKEN}`) => server.adminApp.inject({ url, headers: { authorization } });
+const get = (url: string, authorization = `Bearer ${ADMIN_TOKEN}`) =>
+  server.adminApp.inject({ url, headers: { authorization } });
 
 test('metrics and the status page follow sessions, logins, re-ups, refusals and holders', async () => {
   const history = new History(server.options.registry);
@@ -45,18 +46,32 @@ test('metrics and the status page follow sessions, logins, re-ups, refusals and 
 });
 
 test('a browser gets the status page with the token as its password', async () => {
-  expect(await get('/status', `Basic ${btoa('admin:wrong')}`)).toMatchObject({ statusCode: 401, headers: { 'www-authenticate': expect.stringMatching(/^Basic/) } });
-  expect((await get('/status', `Basic ${btoa(`admin:${ADMIN_TOKEN}`)}`)).body).toContain('<h1>&#60;b&#62;News');
+  expect(await get('/status', `Basic ${btoa('admin:wrong')}`)).toMatchObject({
+    statusCode: 401,
+    headers: { 'www-authenticate': expect.stringMatching(/^Basic/) },
+  });
+  expect((await get('/status', `Basic ${btoa(`admin:${ADMIN_TOKEN}`)}`)).body).toContain(
+    '<h1>&#60;b&#62;News',
+  );
 });
 
 test('without its store a server is alive and not ready, gives no ticket, and still publishes its keys', async () => {
   const reader = await server.subscriber();
   const published = await server.descriptor();
   expect((await get('/readyz', '')).statusCode).toBe(200);
-  const outage = (['get', 'claim', 'time'] as const).map((name) => vi.spyOn(server.store, name).mockRejectedValue(new AnonPassError('unavailable', 'Down.')));
-  const statuses = await Promise.all(['/healthz', '/readyz', '/metrics', '/status'].map(async (url) => (await get(url)).statusCode));
+  const outage = (['get', 'claim', 'time'] as const).map((name) =>
+    vi.spyOn(server.store, name).mockRejectedValue(new AnonPassError('unavailable', 'Down.')),
+  );
+  const statuses = await Promise.all(
+    ['/healthz', '/readyz', '/metrics', '/status'].map(async (url) => (await get(url)).statusCode),
+  );
   expect(statuses).toEqual([200, 503, 200, 200]);
-  expect(await server.login(reader)).toEqual({ status: 503, error: 'unavailable', message: 'Down.', now: server.time.now });
+  expect(await server.login(reader)).toEqual({
+    status: 503,
+    error: 'unavailable',
+    message: 'Down.',
+    now: server.time.now,
+  });
   expect(await server.descriptor()).toEqual(published);
   for (const spy of outage) spy.mockRestore();
 });
@@ -66,9 +81,25 @@ test('logs and metrics hold no address, code, secret, token or binding, even whe
   const { code, subscription } = await server.subscriptions.create({ reference: 'reader@example.org' });
   const reader = await server.subscriber();
   const claim = server.claim();
-  const messages = { register: startRegistration(reader.key, randomBytes(32)).request, login: createLogin(reader, claim), reup: createReup(reader, claim) };
-  const sensitive = [remoteAddress, code, code.replaceAll('-', ''), subscription.id, 'reader@example.org', ADMIN_TOKEN];
-  for (const bytes of [claim.binding, readLogin(messages.login).tokens[0]!.token, server.options.masterSecret, ...Object.values(messages)]) {
+  const messages = {
+    register: startRegistration(reader.key, randomBytes(32)).request,
+    login: createLogin(reader, claim),
+    reup: createReup(reader, claim),
+  };
+  const sensitive = [
+    remoteAddress,
+    code,
+    code.replaceAll('-', ''),
+    subscription.id,
+    'reader@example.org',
+    ADMIN_TOKEN,
+  ];
+  for (const bytes of [
+    claim.binding,
+    readLogin(messages.login).tokens[0]!.token,
+    server.options.masterSecret,
+    ...Object.values(messages),
+  ]) {
     sensitive.push(toBase64url(bytes), Buffer.from(bytes).toString('hex'));
   }
 
@@ -76,7 +107,13 @@ test('logs and metrics hold no address, code, secret, token or binding, even whe
     const headers = { authorization: `Bearer ${code}`, 'content-type': 'application/json' };
     for (const [call, message] of Object.entries(messages)) {
       for (const body of [JSON.stringify({ message: toBase64url(message) }), `{"${code}`]) {
-        const answer = await server.app.inject({ method: 'POST', url: `${PATHS[call as 'login']}?${code}`, remoteAddress, headers, body });
+        const answer = await server.app.inject({
+          method: 'POST',
+          url: `${PATHS[call as 'login']}?${code}`,
+          remoteAddress,
+          headers,
+          body,
+        });
         if (answer.json().ticket) sensitive.push(answer.json().ticket);
       }
     }
@@ -85,8 +122,11 @@ test('logs and metrics hold no address, code, secret, token or binding, even whe
   }
   await everyCall();
   // As a client library does, this error quotes the call that failed.
-  const fail = (...args: unknown[]) => Promise.reject(Object.assign(new Error(JSON.stringify(args)), { args }));
-  const faults = (['get', 'claim'] as const).map((name) => vi.spyOn(server.store, name).mockImplementation(fail));
+  const fail = (...args: unknown[]) =>
+    Promise.reject(Object.assign(new Error(JSON.stringify(args)), { args }));
+  const faults = (['get', 'claim'] as const).map((name) =>
+    vi.spyOn(server.store, name).mockImplementation(fail),
+  );
   await everyCall();
   for (const spy of faults) spy.mockRestore();
 

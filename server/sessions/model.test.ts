@@ -12,7 +12,18 @@ const [READERS, SEATS, MAX_EPOCHS] = [2, 2, 4];
 const BINDINGS = Array.from({ length: 3 }, () => randomBytes(32));
 
 const Step = fc.record({
-  action: fc.constantFrom('login', 'login', 'login', 'reup', 'reup', 'follow', 'follow', 'rival', 'retry', 'wait'),
+  action: fc.constantFrom(
+    'login',
+    'login',
+    'login',
+    'reup',
+    'reup',
+    'follow',
+    'follow',
+    'rival',
+    'retry',
+    'wait',
+  ),
   replica: fc.nat(1),
   reader: fc.nat(READERS - 1),
   seat: fc.nat(SEATS - 1),
@@ -34,7 +45,8 @@ function predict(table: Map<string, number>, call: Call, current: number): strin
   const { isReup, session, epoch, count } = call;
   const slot = (at: number) => `${call.reader} ${call.seat} ${at}`;
   const first = isReup ? epoch + 1 : epoch;
-  if (epoch < current || (!isReup && epoch > current + 1) || first + count > current + MAX_EPOCHS) return 'wrong_epoch';
+  if (epoch < current || (!isReup && epoch > current + 1) || first + count > current + MAX_EPOCHS)
+    return 'wrong_epoch';
   if (isReup && table.get(slot(epoch)) !== session) return 'not_logged_in';
   for (let at = first; at < first + count; at++) {
     if ((table.get(slot(at)) ?? session) !== session) return 'already_logged_in';
@@ -76,7 +88,11 @@ describe.each(STORE_KINDS)('two servers on the %s store', (kind) => {
       if (step.action === 'rival' && lastGranted) {
         call = { ...lastGranted, isReup: false, session: step.session, epoch: server.epoch() + 1 };
       }
-      const make = () => (call.isReup ? createReup : createLogin)(readers[call.reader]!, { ...call, binding: BINDINGS[call.session]! });
+      const make = () =>
+        (call.isReup ? createReup : createLogin)(readers[call.reader]!, {
+          ...call,
+          binding: BINDINGS[call.session]!,
+        });
       const request = (step.action === 'retry' && sent.at(-step.count)) || { call, message: make() };
       sent.push(request);
       ({ call } = request);

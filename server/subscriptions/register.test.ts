@@ -29,7 +29,13 @@ test('a code is forgiving to type', async () => {
   const request = await newRequest();
   const dashesAsSent = Buffer.from(code.replaceAll('-', '–')).toString('latin1');
   const lookAlikes = code.replaceAll('0', 'O').replaceAll('1', 'l');
-  for (const typed of [code.toLowerCase(), code.replaceAll('-', ''), ` ${code.replaceAll('-', '  ')} `, dashesAsSent, lookAlikes]) {
+  for (const typed of [
+    code.toLowerCase(),
+    code.replaceAll('-', ''),
+    ` ${code.replaceAll('-', '  ')} `,
+    dashesAsSent,
+    lookAlikes,
+  ]) {
     expect(resultOf(await send(request, typed))).toBe('ok');
   }
 });
@@ -47,12 +53,17 @@ test('a forged request, or one for an unknown key, does not use the code up', as
   const { code } = await server.subscriptions.create();
   const request = await newRequest();
   expect(resultOf(await send(request.with(-1, request.at(-1)! ^ 1), code))).toBe('bad_proof');
-  expect(resultOf(await server.register(code, decodePublicKey(generateKey(await server.currentKey()).publicKey)))).toBe('unknown_key');
+  expect(
+    resultOf(await server.register(code, decodePublicKey(generateKey(await server.currentKey()).publicKey))),
+  ).toBe('unknown_key');
   expect(resultOf(await server.register(code))).toBe('ok');
 });
 
 test('an ended or expired subscription gets nothing until it is extended, and is forgotten in the end', async () => {
-  const [ended, expired] = [await server.subscriptions.create(), await server.subscriptions.create({ until: server.time.now })];
+  const [ended, expired] = [
+    await server.subscriptions.create(),
+    await server.subscriptions.create({ until: server.time.now }),
+  ];
   await server.subscriptions.end(ended.subscription.id);
   for (const { code, subscription } of [ended, expired]) {
     expect(await server.register(code)).toMatchObject({ status: 403, error: 'subscription_ended' });
@@ -75,15 +86,28 @@ test('guessing is limited for each network, for right codes too, and only for th
   const { code } = await server.subscriptions.create();
   const body = { message: toBase64url(await newRequest()) };
   const attempt = (remoteAddress: string, typed: string) =>
-    server.app.inject({ method: 'POST', url: PATHS.register, remoteAddress, body, headers: { authorization: `Bearer ${typed}` } });
-  const guesses = await Promise.all([1, 2, 3, 4, 5].map((host) => attempt(`2001:db8::${host}`, 'A'.repeat(24))));
+    server.app.inject({
+      method: 'POST',
+      url: PATHS.register,
+      remoteAddress,
+      body,
+      headers: { authorization: `Bearer ${typed}` },
+    });
+  const guesses = await Promise.all(
+    [1, 2, 3, 4, 5].map((host) => attempt(`2001:db8::${host}`, 'A'.repeat(24))),
+  );
   expect(guesses.map((answer) => answer.statusCode).sort((a, b) => a - b)).toEqual([401, 401, 401, 429, 429]);
-  expect(await attempt('2001:db8::9', code)).toMatchObject({ statusCode: 429, headers: { 'retry-after': '60' } });
+  expect(await attempt('2001:db8::9', code)).toMatchObject({
+    statusCode: 429,
+    headers: { 'retry-after': '60' },
+  });
   expect((await attempt('2001:db8:0:1::1', code)).statusCode).toBe(200);
   server.time.now += 60_000;
   expect((await attempt('2001:db8::9', code)).statusCode).toBe(200);
 });
 
 test('another master secret is refused, before it can make a useless code', async () => {
-  await expect(openSubscriptions({ ...server.options, masterSecret: randomBytes(32) })).rejects.toThrow('another master secret');
+  await expect(openSubscriptions({ ...server.options, masterSecret: randomBytes(32) })).rejects.toThrow(
+    'another master secret',
+  );
 });

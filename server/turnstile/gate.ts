@@ -41,7 +41,9 @@ interface Published {
 function usableKeys(published: readonly string[]): PublishedKey[] {
   return published.flatMap((text) => {
     const key = readKeyInfo(fromBase64url(text));
-    return key?.kind === KEY_KIND.subscription ? { ...key, keyId: toBase64url(key.keyId), publicKey: key.bytes } : [];
+    return key?.kind === KEY_KIND.subscription
+      ? { ...key, keyId: toBase64url(key.keyId), publicKey: key.bytes }
+      : [];
   });
 }
 
@@ -64,20 +66,24 @@ export async function anonpassGate(app: FastifyInstance, options: GateOptions): 
     await store.commit({ put: [{ key: KEYS_KEY, value: encodeRecord(published) }], durable: true });
   }
   let latest = { atMs: clock(), done: fetchKeys() };
-  const warn = (cause: unknown): void => app.log.warn({ fault: describeFault(cause) }, "The server's keys could not be fetched.");
+  const warn = (cause: unknown): void =>
+    app.log.warn({ fault: describeFault(cause) }, "The server's keys could not be fetched.");
   function refresh(): Promise<void> {
     if (Math.abs(clock() - latest.atMs) >= RETRY_MS) latest = { atMs: clock(), done: fetchKeys() };
     return latest.done.catch(warn);
   }
 
   await (keys.length > 0 ? latest.done.catch(warn) : latest.done);
-  if (keys.length === 0) throw new Error('The service has no key that a gate can verify with. A revocable service needs its own turnstile.');
+  if (keys.length === 0)
+    throw new Error(
+      'The service has no key that a gate can verify with. A revocable service needs its own turnstile.',
+    );
   const timer = setInterval(() => void refresh(), REFRESH_MS).unref();
   app.addHook('onClose', async () => clearInterval(timer));
 
   const { workers, metrics } = await startWorkers(app, POOL, clock, options.registry);
   answerByProtocol(app, clock, metrics);
-addGatePage(app);
+  addGatePage(app);
   addTurnstile<PublishedKey>(app, {
     settings,
     store,
@@ -87,6 +93,7 @@ addGatePage(app);
       if (!known()) await refresh();
       return known() ?? Promise.reject(unknownKey());
     },
-    verify: ({ keyId, publicKey }, message) => workers.run('login', PROOFS, 'verifyLoginWithPublicKey', { keyId, key: publicKey, message }),
+    verify: ({ keyId, publicKey }, message) =>
+      workers.run('login', PROOFS, 'verifyLoginWithPublicKey', { keyId, key: publicKey, message }),
   });
 }

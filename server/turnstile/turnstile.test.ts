@@ -9,13 +9,19 @@ import { anonpassGate } from '../index.ts';
 import { resultOf, startServer, type Harness } from '../testing/harness.ts';
 
 const [NORTH, SOUTH] = ['the-token-of-the-north-gate', 'the-token-of-the-south-gate'];
-const turnstile = { gates: [{ name: 'North', token: NORTH }, { name: 'South', token: SOUTH }] };
+const turnstile = {
+  gates: [
+    { name: 'North', token: NORTH },
+    { name: 'South', token: SOUTH },
+  ],
+};
 const forge = (message: Uint8Array) => message.with(-1, message.at(-1)! ^ 1);
 
 let server: Harness;
 let rider: Credential;
 const code = (changes = {}) => createLogin(rider, server.claim({ count: 3, ...changes }));
-const scan = async (message = code(), gate = NORTH) => resultOf(await server.post(PATHS.turnstile, message, gate));
+const scan = async (message = code(), gate = NORTH) =>
+  resultOf(await server.post(PATHS.turnstile, message, gate));
 
 describe.each(['the embedded store', 'Redis Cluster'])('on %s', (kind) => {
   beforeAll(async () => {
@@ -34,8 +40,16 @@ describe.each(['the embedded store', 'Redis Cluster'])('on %s', (kind) => {
   test('a code admits once: not again, and not with a new proof under the same binding', async () => {
     const { binding, epoch } = server.claim();
     const message = code({ binding });
-    expect(await server.post(PATHS.turnstile, message, NORTH)).toEqual({ status: 200, admitted: true, until: (epoch + 3) * 60, now: server.time.now });
-    expect(await server.post(PATHS.turnstile, message, NORTH)).toMatchObject({ status: 409, error: 'already_logged_in' });
+    expect(await server.post(PATHS.turnstile, message, NORTH)).toEqual({
+      status: 200,
+      admitted: true,
+      until: (epoch + 3) * 60,
+      now: server.time.now,
+    });
+    expect(await server.post(PATHS.turnstile, message, NORTH)).toMatchObject({
+      status: 409,
+      error: 'already_logged_in',
+    });
     expect(await scan(code({ binding }), SOUTH)).toBe('already_logged_in');
   });
 
@@ -58,8 +72,14 @@ describe.each(['the embedded store', 'Redis Cluster'])('on %s', (kind) => {
   });
 
   test('an unknown gate, another count, another epoch and a forgery admit nobody and use up nothing', async () => {
-    expect(await server.post(PATHS.turnstile, code(), `${NORTH}x`)).toMatchObject({ status: 401, error: 'unauthorized' });
-    expect([await scan(code({ count: 2 })), await scan(code({ count: 4 }))]).toEqual(['malformed', 'malformed']);
+    expect(await server.post(PATHS.turnstile, code(), `${NORTH}x`)).toMatchObject({
+      status: 401,
+      error: 'unauthorized',
+    });
+    expect([await scan(code({ count: 2 })), await scan(code({ count: 4 }))]).toEqual([
+      'malformed',
+      'malformed',
+    ]);
     for (const by of [-1, 1]) expect(await scan(code({ epoch: server.epoch() + by }))).toBe('wrong_epoch');
     expect(await scan(forge(code()))).toBe('bad_proof');
     expect(await scan()).toBe('ok');
@@ -82,11 +102,21 @@ describe('a gate with the public key alone', () => {
     const store = await freshStore();
     let online = true;
     const descriptor = () => (online ? server.descriptor() : Promise.reject(new Error('offline')));
-    const start = () => Fastify({ pluginTimeout: 0 }).register(anonpassGate, { store, settings: turnstile, descriptor, clock: () => server.time.now });
+    const start = () =>
+      Fastify({ pluginTimeout: 0 }).register(anonpassGate, {
+        store,
+        settings: turnstile,
+        descriptor,
+        clock: () => server.time.now,
+      });
     let gate = start();
     onTestFinished(() => gate.close().then(() => store.close()));
     const scanAtGate = async (message = code()) => {
-      const request = { url: PATHS.turnstile, headers: { authorization: `Bearer ${NORTH}` }, body: { message: toBase64url(message) } };
+      const request = {
+        url: PATHS.turnstile,
+        headers: { authorization: `Bearer ${NORTH}` },
+        body: { message: toBase64url(message) },
+      };
       return resultOf((await gate.inject({ method: 'POST', ...request })).json());
     };
     expect([await scanAtGate(forge(code())), await scanAtGate()]).toEqual(['bad_proof', 'ok']);

@@ -2,8 +2,13 @@
 import { LRUCache } from 'lru-cache';
 import { decodePublicKey, decodeSecretKey } from '../../wasm-crypto/index.ts';
 
-function cached<Key extends object>(decode: (bytes: Uint8Array) => Key): (keyId: string, bytes: Uint8Array) => Key {
-  const keys = new LRUCache<string, Key, Uint8Array>({ max: 64, memoMethod: (_id, _old, { context }) => decode(context) });
+function cached<Key extends object>(
+  decode: (bytes: Uint8Array) => Key,
+): (keyId: string, bytes: Uint8Array) => Key {
+  const keys = new LRUCache<string, Key, Uint8Array>({
+    max: 64,
+    memoMethod: (_id, _old, { context }) => decode(context),
+  });
   return (keyId, bytes) => keys.memo(keyId, { context: bytes });
 }
 

@@ -11,7 +11,9 @@ function queueWith(limits: Partial<Limits>) {
   const add = (...priorities: Priority[]) =>
     Promise.all(
       priorities.map((priority) =>
-        queue.run(priority, () => (events.push(priority), released)).catch(({ code }) => events.push(`${priority} ${code}`)),
+        queue
+          .run(priority, () => (events.push(priority), released))
+          .catch(({ code }) => events.push(`${priority} ${code}`)),
       ),
     );
   return { queue, events, add, release };
@@ -30,7 +32,12 @@ test('a full queue sheds the least urgent job, and never grows', async () => {
   const done = add('login', 'other', 'login', 'reup', 'login', 'reup', 'reup');
   expect(queue.waiting).toBe(2);
   await vi.waitUntil(() => events.length === 5);
-  expect(events.slice(1).sort()).toEqual(['login unavailable', 'login unavailable', 'other unavailable', 'reup unavailable']);
+  expect(events.slice(1).sort()).toEqual([
+    'login unavailable',
+    'login unavailable',
+    'other unavailable',
+    'reup unavailable',
+  ]);
   release();
   await done;
   expect(events.slice(5)).toEqual(['reup', 'reup']);
