@@ -18,6 +18,8 @@ interface Facts {
   readonly paid: Readonly<Record<string, number>>;
   readonly refunded: readonly string[];
   readonly cancelledAt?: number;
+  /** That of the code which was bought. A code is replaced because it leaked, and the page may be the leak. */
+  readonly salt: string;
 }
 
 /** A refund names only its payment. A payment is for a purchase, for credits, or for an invoice of a purchase. */
@@ -29,7 +31,6 @@ interface Checkout {
   readonly credits?: number | undefined;
 }
 
-const NO_FACTS: Facts = { paid: {}, refunded: [] };
 const referenceOf = (purchase: string): string => `stripe:${purchase}`;
 
 function paidUntil({ paid, refunded }: Facts, which: 'kept' | 'refunded'): number {
@@ -89,7 +90,9 @@ export class Ledger {
   }
 
   /** What a checkout bought, once a payment for it is known. */
-  async bought(session: string): Promise<{ code: string } | { voucher: string } | 'ended' | undefined> {
+  async bought(
+    session: string,
+  ): Promise<{ code: string } | { voucher: string } | 'ended' | 'replaced' | undefined> {
     const checkout = await this.#get<Checkout>('checkout', session);
     if (!checkout) return undefined;
     const { purchase, credits } = checkout;
@@ -99,6 +102,7 @@ export class Ledger {
         : { voucher: await this.#voucher(purchase, credits) };
     const record = await this.#records.byId(this.#records.idFor(referenceOf(purchase)));
     if (!record?.billing || Object.keys((record.billing as Facts).paid).length === 0) return undefined;
+    if ((record.billing as Facts).salt !== record.salt) return 'replaced';
     return statusAt(record, this.#base.clock()) === 'active'
       ? { code: this.#records.codeOf(record) }
       : 'ended';
@@ -113,7 +117,9 @@ export class Ledger {
     const reference = referenceOf(purchase);
     const id = this.#records.idFor(reference);
     const record = await this.#records.edit(id, (before = this.#records.blank(id, reference)) => {
-      const billing = add((before.billing as Facts | undefined) ?? NO_FACTS);
+      const billing = add(
+        (before.billing as Facts | undefined) ?? { paid: {}, refunded: [], salt: before.salt },
+      );
       return { ...before, billing, until: this.#endOf(billing, purchase) };
     });
     const facts = record.billing as Facts;

@@ -115,6 +115,17 @@ test('a buyer waits for the payment, then gets a link whose code works until a r
   ]);
 });
 
+test("the buyer's page does not give away a code that has replaced the first", async () => {
+  const id = randomUUID();
+  const { checkout, invoice, page } = purchase(id);
+  await Promise.all([deliver(checkout), deliver(invoice(30))]);
+  const { code } = await server.subscriptions.replaceCode(
+    (await server.subscriptions.find(`stripe:sub_${id}`))!.id,
+  );
+  await deliver(invoice(60));
+  expect(await page()).toMatchObject({ statusCode: 410, body: expect.not.stringContaining(code) });
+});
+
 type Purchase = ReturnType<typeof purchase>;
 test.each<[string, number, (p: Purchase) => object[]]>([
   ['renewed', 61, (p) => [p.checkout, p.invoice(30), p.invoice(60)]],

@@ -17,6 +17,7 @@ const WAITING = notice(
   'This page reloads until Stripe confirms it, which usually takes seconds. A bank transfer can take days, so keep the address. It works for a week after the payment.',
 );
 const ENDED = notice(410, 'This purchase has ended', 'It ran out, was cancelled or was refunded.');
+const REPLACED = notice(410, 'This code has been replaced', 'Ask the service for the new one.');
 
 export async function addStripe(
   app: FastifyInstance,
@@ -58,6 +59,7 @@ export async function addStripe(
     const bought = await ledger.bought(String(request.query.session_id));
     if (!bought) return sendPage(reply.header('refresh', 3), settings, WAITING);
     if (bought === 'ended') return sendPage(reply, settings, ENDED);
+    if (bought === 'replaced') return sendPage(reply, settings, REPLACED);
     return sendPage(
       reply,
       settings,
