@@ -50,8 +50,8 @@ export function manifest(browser: BrowserName, version: string): Record<string, 
     action: { default_popup: PAGES.popup, default_icon: ICONS },
     options_ui: { page: PAGES.options, open_in_tab: true },
     optional_host_permissions: ANY_SITE,
-    // A navigation can only be redirected to a page that the web may reach.
-    web_accessible_resources: [{ resources: [PAGES.hold], matches: ANY_SITE }],
+    // A navigation can only be redirected to a page that its source may reach, and a link can be anywhere.
+    web_accessible_resources: [{ resources: [PAGES.hold], matches: ['<all_urls>'] }],
     content_security_policy: {
       extension_pages: "script-src 'self' 'wasm-unsafe-eval'; object-src 'none'; frame-ancestors 'self'",
     },

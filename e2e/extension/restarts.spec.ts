@@ -99,6 +99,7 @@ test('Chromium with no debugger re-ups past its idle limit, and reads again afte
   await reader.subscribe(server, await press.newCode());
   await reader.driver.close();
 
+  const launcher = `${front.origin('www.elsewhere.example')}/launch`;
   // The page asks where to go, since nothing else can tell it.
   let next = '';
   const page = `<script>setInterval(async () => {
@@ -106,13 +107,15 @@ test('Chromium with no debugger re-ups past its idle limit, and reads again afte
     if (url) location = url;
   }, 1000)</script>`;
   front.tamper = async (seen, pass) => {
+    const body = `<meta http-equiv="refresh" content="1; url=${press.paper}/start">`;
+    if (seen.url.href === launcher) return { headers: { 'content-type': 'text/html' }, body };
     const answer = await pass();
     if (seen.url.pathname === '/next') return { body: next };
     if (seen.url.pathname !== '/start') return answer;
     return { ...answer, body: answer.status === 200 ? page : '<meta http-equiv="refresh" content="1">' };
   };
   // An extension named on the command line starts after the first page, and a request made meanwhile can stall.
-  const start = `data:text/html,<script>setInterval(() => (location = '${press.paper}/start'), 4000)</script>`;
+  const start = `data:text/html,<script>setInterval(() => (location = '${launcher}'), 4000)</script>`;
   const flags = [
     '--headless',
     '--no-sandbox',
