@@ -10,7 +10,11 @@ const CLIENT_HINTS = [
   ...['full-version', 'full-version-list', 'platform', 'platform-version'].map((hint) => `sec-ch-ua-${hint}`),
   ...['color-scheme', 'reduced-motion', 'reduced-transparency'].map((hint) => `sec-ch-prefers-${hint}`),
   ...['device-memory', 'dpr', 'viewport-width', 'width'].flatMap((hint) => [hint, `sec-ch-${hint}`]),
-  ...['sec-ch-viewport-height', 'downlink', 'ect', 'rtt', 'save-data'],
+  'sec-ch-viewport-height',
+  'downlink',
+  'ect',
+  'rtt',
+  'save-data',
 ];
 
 /** The engine and its major version stay, because sites need them and the TLS handshake shows them anyway. */
