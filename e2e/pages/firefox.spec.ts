@@ -28,7 +28,9 @@ test('a reader subscribes through the form in Firefox', async () => {
   const text = () => run('document.body.innerText');
 
   await run('browser.tabs.getCurrent().then(({ id }) => browser.tabs.update(id, { active: true }))');
-  await run(`location.hash = '${new URLSearchParams({ server: press.server, code: await press.newCode() })}'`);
+  await run(
+    `location.hash = '${new URLSearchParams({ server: press.server, code: await press.newCode() })}'`,
+  );
   await expect.poll(() => run('document.activeElement.textContent')).toBe('Subscribe');
   await firefox.privileged(PRESS_ENTER);
   await expect.poll(text).toContain('Anon-Pass needs your permission');
