@@ -41,35 +41,58 @@ export function cpuMs(): number {
 /** Needs `initCrypto` to have resolved. */
 export class Meter {
   readonly #now: () => number;
-  readonly #pairings: number[] = [];
+  #reference: { ms: number; size: number } | undefined;
 
   constructor(now: () => number) {
     this.#now = now;
   }
 
-  /** One mcl-wasm pairing, over everything that this meter has measured. */
+  /** One mcl-wasm pairing, when this meter first measured. Every result is stated at that speed. */
   get pairingMs(): number {
-    return percentile(this.#pairings, QUARTILE);
+    return this.#reference?.ms ?? NaN;
   }
 
-  /** `run` may be asynchronous. With no operations this only takes more samples of the pairing. */
+  /** `run` may be asynchronous. With no operations this only fixes `pairingMs`. */
   async measure(operations: Record<string, Operation>, rounds: number = ROUNDS): Promise<Results> {
-    const lanes = [];
-    for (const [name, operation] of [['', PAIRING] as const, ...Object.entries(operations)]) {
-      const samples: number[] = operation === PAIRING ? this.#pairings : [];
-      lanes.push({ name, operation, samples, size: await this.#warmUp(operation) });
+    if (this.#reference === undefined) {
+      const size = await this.#warmUp(PAIRING);
+      this.#reference = { size, ms: await this.#pairingNow(size, ROUNDS) };
     }
+    const lanes = [];
+    for (const [name, operation] of Object.entries(operations)) {
+      lanes.push({ name, operation, samples: [] as number[], size: await this.#warmUp(operation) });
+    }
+    let before = await this.#pairingNow();
     for (let round = 0; round < rounds; round++) {
-      for (const { operation, samples, size } of lanes) samples.push(await this.#batch(operation, size));
+      for (const { operation, samples, size } of lanes) {
+        const [ms, after] = [await this.#batch(operation, size), await this.#pairingNow()];
+        samples.push(this.#atReferenceSpeed(ms, before, after));
+        before = after;
+      }
     }
     return Object.fromEntries(
-      lanes
-        .slice(1)
-        .map(({ name, operation, samples }) => [
-          name,
-          { ms: percentile(samples, QUARTILE), bytes: operation.bytes ?? 0 },
-        ]),
+      lanes.map(({ name, operation, samples }) => [
+        name,
+        { ms: percentile(samples, 0.5), bytes: operation.bytes ?? 0 },
+      ]),
     );
+  }
+
+  /** For work that times itself, as in another process: restates its `ms` as `measure` would. */
+  async beside(work: () => Promise<Result>): Promise<Result> {
+    const before = await this.#pairingNow(undefined, 5);
+    const result = await work();
+    return { ...result, ms: this.#atReferenceSpeed(result.ms, before, await this.#pairingNow(undefined, 5)) };
+  }
+
+  #atReferenceSpeed(ms: number, pairingBefore: number, pairingAfter: number): number {
+    return (2 * ms * this.pairingMs) / (pairingBefore + pairingAfter);
+  }
+
+  async #pairingNow(size = Math.ceil(this.#reference!.size / 2), batches = 1): Promise<number> {
+    const samples: number[] = [];
+    while (samples.length < batches) samples.push(await this.#batch(PAIRING, size));
+    return percentile(samples, 0.5);
   }
 
   /** Gives the compiler time to optimise, and returns how many runs fill a batch. */

@@ -1,6 +1,7 @@
 /** From a click on a link to the article's first byte, in Chromium with the built extension, against the demo. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Page } from '@playwright/test';
+import Fastify from 'fastify';
 import { PAGES } from '../../../extension/addresses.ts';
 import { SESSION_COOKIE } from '../../../protocol/http.ts';
 import { openProfile, type Profile } from '../../support/chromium.ts';
@@ -8,7 +9,7 @@ import { startDemo, type Demo } from '../../support/demo.ts';
 import type { Benchmark } from '../bench.ts';
 import { percentile, type Result } from '../measure.ts';
 
-const ROUNDS = 15;
+const ROUNDS = 9;
 /** A reader takes at least this long between two clicks, and the browser finishes what it was doing. */
 const PAUSE_MS = 1500;
 
@@ -23,10 +24,10 @@ async function subscribe(profile: Profile, demo: Demo): Promise<Page> {
 
 async function click(
   { context }: Profile,
-  article: string,
+  linkingPage: string,
 ): Promise<{ page: Page; ms: number; secret?: string }> {
   const page = await context.newPage();
-  await page.setContent(`<a href="${article}">Read</a>`);
+  await page.goto(linkingPage);
   await sleep(PAUSE_MS);
   const clickedAt = await page.evaluate(() => {
     setTimeout(() => document.querySelector('a')!.click());
@@ -48,12 +49,17 @@ export const run: Benchmark = async ({ progress, table }) => {
   const profile = await openProfile().catch((error: unknown) =>
     demo.stop().then(() => Promise.reject(error)),
   );
+  const elsewhere = Fastify({ forceCloseConnections: true });
   try {
+    elsewhere.get('/', (_request, reply) =>
+      reply.type('text/html').send(`<a href="${demo.article}">Read</a>`),
+    );
+    const linkingPage = await elsewhere.listen({ host: '127.0.0.1', port: 0 });
     const options = await subscribe(profile, demo);
     const [logins, later, secrets] = [[] as number[], [] as number[], new Set<string | undefined>()];
     for (let round = 0; round <= ROUNDS; round++) {
       progress(`Identity ${round + 1} of ${ROUNDS + 1}`);
-      const [first, second] = [await click(profile, demo.article), await click(profile, demo.article)];
+      const [first, second] = [await click(profile, linkingPage), await click(profile, linkingPage)];
       logins.push(first.ms);
       later.push(second.ms);
       secrets.add(first.secret);
@@ -72,6 +78,6 @@ export const run: Benchmark = async ({ progress, table }) => {
     return results;
   } finally {
     await profile.close();
-    await demo.stop();
+    await Promise.all([demo.stop(), elsewhere.close()]);
   }
 };

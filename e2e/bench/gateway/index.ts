@@ -30,7 +30,6 @@ async function compareRoutes(bench: Bench, routes: Route[]): Promise<Results> {
     timings.forEach((timing, i) => (results[`${NAMES[i]}-${name}`] = { ...timing, bytes }));
     const ratio = timings[2]!.ms / timings[1]!.ms;
     rows.push([name, ...timings.map(({ ms }) => ms), ratio, ...timings.map(({ perSecond }) => perSecond)]);
-    await bench.meter.measure({}, 2);
   }
   const heading = [...NAMES.map((name) => `${name} ms`), 'gateway/bare', ...NAMES.map((name) => `${name}/s`)];
   bench.table([['answer', ...heading], ...rows]);

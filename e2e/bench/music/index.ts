@@ -144,7 +144,6 @@ export const run: Benchmark = async (bench) => {
       bench.progress(`${listeners} listeners, ${mode}`);
       const trial = { listeners, agents, seconds, renewal: MODES.get(mode)! };
       results[`music-${mode}-${listeners}`] = await withStation((station) => measure(station, trial, bench));
-      await bench.meter.measure({});
     }
   }
   bench.table([

@@ -66,8 +66,7 @@ async function measure(
 
   const results: Results = {};
   for (const [name, [phase, inFlight]] of Object.entries(phases)) {
-    results[name] = await send(deployment, phase, inFlight);
-    await meter.measure({}, 3);
+    results[name] = await meter.beside(() => send(deployment, phase, inFlight));
   }
   return results;
 }
@@ -123,10 +122,9 @@ export const run: Benchmark = async (bench) => {
   for (const name of names) {
     Object.assign(
       results,
-      name === 'proofs' ? await proofsAlone() : await runCase(name, cases[name]!, calls, bench),
+      name === 'proofs' ? await proofsAlone(bench.meter) : await runCase(name, cases[name]!, calls, bench),
     );
   }
-  await bench.meter.measure({});
   report(results, bench);
   return results;
 };

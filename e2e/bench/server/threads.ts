@@ -2,13 +2,13 @@
 import { randomBytes } from 'node:crypto';
 import { PROOFS, WorkerPool } from '../../../server/workers/pool.ts';
 import * as crypto from '../../../wasm-crypto/index.ts';
-import { cpuMs, percentile, type Result, type Results } from '../measure.ts';
+import { cpuMs, percentile, type Meter, type Result, type Results } from '../measure.ts';
 
 const BATCH = 80;
 const ROUNDS = 7;
 
 /** One thread and two take turns, so that whatever else slows the machine slows both. */
-export async function proofsAlone(): Promise<Results> {
+export async function proofsAlone(meter: Meter): Promise<Results> {
   const { publicKey, secretKey } = crypto.generateKey({
     kind: crypto.KEY_KIND.subscription,
     epochSeconds: 15,
@@ -44,7 +44,8 @@ export async function proofsAlone(): Promise<Results> {
   }));
   try {
     for (const { pool } of lanes) await pool.started();
-    for (let i = 0; i < ROUNDS; i++) for (const { pool, rounds } of lanes) rounds.push(await round(pool));
+    for (let i = 0; i < ROUNDS; i++)
+      for (const { pool, rounds } of lanes) rounds.push(await meter.beside(() => round(pool)));
   } finally {
     await Promise.all(lanes.map(({ pool }) => pool.close()));
   }
