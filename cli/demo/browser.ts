@@ -1,6 +1,7 @@
 /** Opens a Chromium of its own with the extension loaded, where there is a screen to show it on. */
 import { spawn, type ChildProcess } from 'node:child_process';
-import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { PAGES } from '../../extension/addresses.ts';
@@ -9,8 +10,9 @@ import { locateProgram } from '../programs.ts';
 
 export const EXTENSION_FOLDER = fileURLToPath(new URL('../../extension/chrome', import.meta.url));
 
-/** A browser that cannot use the screen or the profile gives up within this time. */
-const START_MS = 2000;
+const START_MS = 20_000;
+/** From the extension's start to its first-run page. */
+const SETTLE_MS = 1500;
 
 function hasDisplay(): boolean {
   const { DISPLAY, WAYLAND_DISPLAY, SSH_CONNECTION, CI } = process.env;
@@ -37,8 +39,22 @@ export async function openBrowser(
     // Chromium does not start as root otherwise.
     ...(process.getuid?.() === 0 ? ['--no-sandbox'] : []),
   ];
+  const browser = spawn(chromium, [...flags, 'about:blank'], { stdio: 'ignore' });
+  const isRunning = (): boolean =>
+    browser.pid !== undefined && browser.exitCode === null && browser.signalCode === null;
+  browser.on('error', () => {});
+
+  // A page of the extension fails if it is asked for at start, and the first-run page would cover it anyway.
+  const storage = join(profileFolder, 'Default', 'Local Extension Settings', CHROME_ID);
+  const deadline = Date.now() + START_MS;
+  while (isRunning() && !existsSync(storage) && Date.now() < deadline) await sleep(100);
+  await sleep(SETTLE_MS);
+  if (!isRunning()) return undefined;
+
+  // A second Chromium on the same profile hands its address to the first, and ends.
   const url = `chrome-extension://${CHROME_ID}/${PAGES.options}#${new URLSearchParams({ server, code })}`;
-  const browser = spawn(chromium, [...flags, url], { stdio: 'ignore' });
-  const ended = once(browser, 'exit').catch(() => undefined);
-  return Promise.race([ended.then(() => undefined), sleep(START_MS, browser)]);
+  spawn(chromium, [...flags, url], { stdio: 'ignore' })
+    .on('error', () => {})
+    .unref();
+  return browser;
 }
