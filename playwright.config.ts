@@ -5,7 +5,8 @@ export default defineConfig({
   testMatch: '**/*.spec.ts',
   timeout: 150_000,
   expect: { timeout: 30_000 },
-  workers: 2,
+  // A third browser uses the time that the others spend waiting for epochs.
+  workers: 3,
   forbidOnly: true,
   reporter: 'list',
 });

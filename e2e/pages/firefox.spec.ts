@@ -23,6 +23,11 @@ test.afterAll(() => Promise.all([driver.close(), press.stop()]));
 
 test('a reader subscribes through the form in Firefox', async () => {
   const firefox = driver.firefox!;
+  // The first-run page takes the focus when it opens, so the options are opened after it.
+  await expect
+    .poll(async () => (await firefox.contexts()).map(({ url }) => url))
+    .toContain(firefox.url(PAGES.welcome));
+  await driver.inExtension('true');
   const tab = (await firefox.contexts()).find(({ url }) => url === firefox.url(PAGES.options))!;
   const run = (expression: string) => firefox.evaluate(tab, expression);
   const text = () => run('document.body.innerText');

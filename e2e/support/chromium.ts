@@ -63,11 +63,16 @@ export async function openProfile(options: ProfileOptions = {}): Promise<Profile
   const worker =
     context.serviceWorkers()[0] ?? (await context.waitForEvent('serviceworker', { timeout: 60_000 }));
   const extensionId = new URL(worker.url()).host;
+  const granted = new Set<string>();
   return {
     context,
     extensionId,
     url: (path) => `chrome-extension://${extensionId}/${path}`,
-    async grantHosts(patterns) {
+    async grantHosts(wanted) {
+      // Chromium remembers a yes even after the extension gives the permission back, and this page is slow to load.
+      const patterns = wanted.filter((pattern) => !granted.has(pattern));
+      if (patterns.length === 0) return;
+      for (const pattern of patterns) granted.add(pattern);
       const page = await context.newPage();
       await page.goto('chrome://extensions');
       for (const pattern of patterns) {
