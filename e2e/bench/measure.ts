@@ -24,7 +24,6 @@ export type Results = Record<string, Result>;
 
 const BATCH_MS = 25;
 const ROUNDS = 11;
-const QUARTILE = 0.25;
 const PAIRING: Operation = { run: () => mcl.pairing(G, H) };
 
 export function percentile(values: readonly number[], fraction: number): number {
