@@ -5,8 +5,7 @@ export default defineConfig({
   testMatch: '**/*.spec.ts',
   timeout: 150_000,
   expect: { timeout: 30_000 },
-  // A third browser uses the time that the others spend waiting for epochs.
-  workers: 3,
+  workers: 2,
   forbidOnly: true,
   reporter: 'list',
 });
