@@ -25,7 +25,7 @@ export async function openEnvironment(path: string): Promise<RootDatabase> {
     } catch (error) {
       await Root.prototype.close.call(Object.assign(Object.create(Root.prototype), options));
       if (attempt === ATTEMPTS) throw error;
-      // Two that retried in step would never be alone.
+      // Two that retried in step would never be alone. The jitter hides nothing, so Math.random will do.
       await sleep(Math.random() * 20 * attempt);
     }
   }
