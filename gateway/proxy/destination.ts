@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { Site } from '../access/site.ts';
 import { rewriteResponse } from '../rewrite/index.ts';
 import type { Route, SiteDirectory } from '../sites/index.ts';
-import type { Answer } from './client.ts';
+import type { Answer } from './answer.ts';
 import type { AddressMap } from './request-headers.ts';
 
 export interface Destination {

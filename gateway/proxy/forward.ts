@@ -6,7 +6,7 @@ import { unavailable } from '../access/denials.ts';
 import type { Services } from '../services.ts';
 import type { SignInSite } from '../signin/index.ts';
 import { fixedCookiesFor } from '../sites/index.ts';
-import type { Answer } from './client.ts';
+import type { Answer } from './answer.ts';
 import type { Destination } from './destination.ts';
 import { Meter } from './meter.ts';
 import { Relay } from './relay.ts';

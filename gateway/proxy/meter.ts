@@ -5,8 +5,11 @@ import type { Services } from '../services.ts';
 import type { Allowance } from '../sessions/allowance.ts';
 import type { Session } from '../sessions/session.ts';
 
+/** A write costs much the same whatever its size, so a paced stream gets this many seconds' worth at a time. */
+const PACED_PIECE_SECONDS = 4;
+
 export class Meter {
-  /** The most to send in one piece: at most a second's worth, so that a paced stream wakes about once a second. */
+  /** The most to send in one piece. It is at most half a burst, so that a player always has the other half in hand. */
   readonly pieceBytes: number = Infinity;
   readonly #services: Services;
   readonly #site: Site;
@@ -21,7 +24,7 @@ export class Meter {
     const pace = site.pace && !isPublic(site.pace.exceptPaths, target) ? site.pace : undefined;
     this.#pace = pace && session.allowance(`pace:${site.id}`, pace);
     const { burst, perSecond } = pace ?? services.settings.limits.bytes;
-    this.pieceBytes = Math.ceil(Math.min(perSecond, burst / 2));
+    this.pieceBytes = Math.ceil(Math.min(perSecond * (pace ? PACED_PIECE_SECONDS : 1), burst / 2));
   }
 
   /** Books the bytes, and says how long to wait before sending them. */

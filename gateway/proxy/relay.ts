@@ -1,6 +1,6 @@
 /** Copies an answer to a reader no faster than the reader, the session's allowance and the site's pace permit. */
 import { finished, type Readable, type Writable } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { delay } from './delay.ts';
 import type { Meter } from './meter.ts';
 
 function drained(sink: Writable): Promise<void> {
@@ -32,9 +32,7 @@ export class Relay {
     const { pieceBytes } = this.#meter;
     if (chunk.length > pieceBytes) return this.#sendInPieces(chunk, pieceBytes);
     const waitMs = this.#meter.book(chunk.length);
-    return waitMs > 0
-      ? sleep(waitMs, undefined, { ref: false }).then(() => this.#write(chunk))
-      : this.#write(chunk);
+    return waitMs > 0 ? delay(waitMs).then(() => this.#write(chunk)) : this.#write(chunk);
   }
 
   /** Leaves the sink open, and rejects if `source` fails. The caller destroys `source` if the sink closes. */

@@ -1,7 +1,7 @@
 /** What the gateway knows of its server: a recent copy of the descriptor, and so the keys that sign tickets. */
 import { parseDescriptor, type Descriptor } from '../../protocol/descriptor.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
-import { ticketVerifier, type TicketVerifier } from '../../protocol/tickets.ts';
+import { ticketVerifier, type Claims, type TicketVerifier } from './tickets.ts';
 
 /** However many readers or forged tickets arrive, the server is asked at most this often. */
 const MIN_INTERVAL_MS = 1000;
@@ -38,17 +38,20 @@ export class Issuer {
     return (await this.#usableCopy()).descriptor;
   }
 
-  async verify(ticket: string): Promise<{ claims: Awaited<ReturnType<TicketVerifier>>; maxEpochs: number }> {
-    const { now } = this.#options;
-    let copy = await this.#usableCopy();
-    const claims = await copy.verify(ticket, now()).catch(async (error: unknown) => {
+  async verify(ticket: string): Promise<{ claims: Claims; maxEpochs: number }> {
+    const under = ({ verify, descriptor }: Copy): { claims: Claims; maxEpochs: number } => ({
+      claims: verify(ticket, this.#options.now()),
+      maxEpochs: descriptor.maxEpochs,
+    });
+    const copy = await this.#usableCopy();
+    try {
+      return under(copy);
+    } catch (error) {
       // The ticket may be under a key that is newer than the copy.
       await this.#refresh();
       if (this.#copy === copy) throw error;
-      copy = this.#copy!;
-      return copy.verify(ticket, now());
-    });
-    return { claims, maxEpochs: copy.descriptor.maxEpochs };
+      return under(this.#copy!);
+    }
   }
 
   async #usableCopy(): Promise<Copy> {

@@ -33,6 +33,15 @@ test('a thread that dies under load costs only its own requests, and is replaced
   expect(await server.options.registry.metrics()).toMatch(/^anonpass_server_worker_faults_total [1-9]/m);
 });
 
+test('a bad proof fails alone, whatever shares its batch', async () => {
+  const server = await startServer();
+  onTestFinished(() => server.close());
+  const good = createLogin(await server.subscriber(), server.claim());
+  const bad = good.with(-1, good.at(-1)! ^ 1);
+  const answers = await Promise.all(times(24, (i) => server.post(PATHS.login, i % 3 ? good : bad)));
+  expect(answers.map(resultOf)).toEqual(times(24, (i) => (i % 3 ? 'ok' : 'bad_proof')));
+});
+
 test('in a flood of logins and of re-ups without a session, live sessions keep their re-ups', async () => {
   const server = await startServer({ settings: { seats: 5, queuePerWorker: 8 } });
   onTestFinished(() => server.close());

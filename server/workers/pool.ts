@@ -7,8 +7,8 @@ import type { Outcome, Task } from './thread.ts';
 import { JobQueue, type Priority } from './queue.ts';
 
 const MAX_WAIT_MS = 8000;
-/** With a second job at hand, a thread does not idle while the main thread answers the first. */
-const JOBS_PER_THREAD = 2;
+/** With a second batch at hand, a thread does not idle while the main thread answers the first. */
+const BATCHES_PER_THREAD = 2;
 
 /** A module whose exported functions run in a worker. What they take and return is copied between threads. */
 export interface JobModule<Jobs> {
@@ -32,8 +32,8 @@ export interface PoolSettings {
 
 export class WorkerPool {
   readonly size: number;
-  readonly #threads: Piscina<Task, Outcome>;
-  readonly #queue: JobQueue;
+  readonly #threads: Piscina<Task[], Outcome[]>;
+  readonly #queue: JobQueue<Task, Outcome>;
   readonly #onFault: (cause: unknown) => void;
 
   /** `onFault` hears of a thread that crashed. The thread is replaced, and its jobs are refused as `unavailable`. */
@@ -43,17 +43,20 @@ export class WorkerPool {
   ) {
     this.size = workers;
     this.#onFault = onFault;
-    this.#queue = new JobQueue({
-      running: workers * JOBS_PER_THREAD,
+    const limits = {
+      running: workers * BATCHES_PER_THREAD,
       runningSlow: Math.max(1, Math.floor(workers / 2)),
       waiting: workers * queuePerWorker,
       waitMs: MAX_WAIT_MS,
-    });
+    };
+    this.#queue = new JobQueue(limits, (tasks) =>
+      this.#threads.run(tasks).catch((cause) => this.#fail(cause)),
+    );
     this.#threads = new Piscina({
       filename: jobModule('#built/server/workers/thread.js').path,
       minThreads: workers,
       maxThreads: workers,
-      concurrentTasksPerWorker: JOBS_PER_THREAD,
+      concurrentTasksPerWorker: BATCHES_PER_THREAD,
       recordTiming: false,
     });
     this.#threads.on('error', onFault);
@@ -70,23 +73,24 @@ export class WorkerPool {
     name: Name,
     input: Input<Jobs[Name]>,
   ): Promise<Output<Jobs[Name]>> {
-    const outcome = await this.#queue.run(priority, () =>
-      this.#threads.run({ path: module.path, name, input }).catch((cause: unknown) => {
-        this.#onFault(cause);
-        throw new AnonPassError('unavailable', 'The server could not check the request. Try again.');
-      }),
-    );
+    const outcome = await this.#queue.run(priority, { path: module.path, name, input });
     if ('value' in outcome) return outcome.value as Output<Jobs[Name]>;
+    if ('fault' in outcome) this.#fail(outcome.fault);
     throw new AnonPassError(outcome.code, outcome.message);
   }
 
   /** Resolves once there is a thread to take jobs, and rejects with the reason if none can start. */
   async started(): Promise<void> {
-    await this.#threads.run({ path: PROOFS.path, name: 'ping', input: undefined });
+    await this.#threads.run([{ path: PROOFS.path, name: 'ping', input: undefined }]);
   }
 
   close(): Promise<void> {
     return this.#threads.destroy();
+  }
+
+  #fail(cause: unknown): never {
+    this.#onFault(cause);
+    throw new AnonPassError('unavailable', 'The server could not check the request. Try again.');
   }
 }
 

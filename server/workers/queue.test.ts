@@ -4,20 +4,36 @@ import { JobQueue, type Limits, type Priority } from './queue.ts';
 afterEach(() => void vi.useRealTimers());
 
 function queueWith(limits: Partial<Limits>) {
-  const queue = new JobQueue({ running: 1, runningSlow: 1, waiting: 10, waitMs: 60_000, ...limits });
   const events: string[] = [];
+  const batches: number[] = [];
   let release = () => {};
   const released = new Promise<void>((resolve) => (release = resolve));
+  const queue = new JobQueue(
+    { running: 1, runningSlow: 1, waiting: 10, waitMs: 60_000, ...limits },
+    async (jobs: string[]) => {
+      events.push(...jobs);
+      batches.push(jobs.length);
+      await released;
+      return jobs;
+    },
+  );
   const add = (...priorities: Priority[]) =>
     Promise.all(
       priorities.map((priority) =>
-        queue
-          .run(priority, () => (events.push(priority), released))
-          .catch(({ code }) => events.push(`${priority} ${code}`)),
+        queue.run(priority, priority).catch(({ code }) => events.push(`${priority} ${code}`)),
       ),
     );
-  return { queue, events, add, release };
+  return { queue, events, batches, add, release };
 }
+
+test('logins that wait go in batches, shared between the threads, and each gets its own result', async () => {
+  const { queue, batches, release } = queueWith({ running: 2, waiting: 100 });
+  const jobs = Array.from({ length: 26 }, (_, i) => `job ${i}`);
+  const results = Promise.all(jobs.map((job) => queue.run('login', job)));
+  release();
+  expect(await results).toEqual(jobs);
+  expect(batches).toEqual([1, 1, 8, 8, 4, 2, 1, 1]);
+});
 
 test('re-ups go before logins, and logins before everything else', async () => {
   const { events, add, release } = queueWith({});

@@ -1,11 +1,20 @@
-/** A bounded queue in front of the worker threads. Under overload it sheds the least urgent work first. */
+/**
+ * A bounded queue in front of the worker threads. Under overload it sheds the least urgent work first.
+ *
+ * Logins and re-ups that have had to wait go to a thread in batches. They then come back together, and share
+ * one commit of the store and one waking of the main thread, which cost more than the rest of their handling.
+ */
 import { AnonPassError } from '../../protocol/errors.ts';
 
 /** Most urgent first. A `slow` job takes many times as long as a login. */
 export const PRIORITIES = ['reup', 'login', 'other', 'slow'] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
+/** A batch holds its thread for some tens of milliseconds at most. */
+const BATCH_SIZES: Record<Priority, number> = { reup: 16, login: 8, other: 1, slow: 1 };
+
 export interface Limits {
+  /** Both count batches. */
   readonly running: number;
   readonly runningSlow: number;
   readonly waiting: number;
@@ -13,17 +22,20 @@ export interface Limits {
   readonly waitMs: number;
 }
 
-interface Waiter {
-  readonly start: () => void;
-  readonly refuse: () => void;
+interface Entry<Job, Result> {
+  readonly job: Job;
+  readonly resolve: (result: Result) => void;
+  readonly reject: (error: unknown) => void;
+  timer?: NodeJS.Timeout;
 }
 
 const busy = (): AnonPassError =>
   new AnonPassError('unavailable', 'The server is busy. Try again in a moment.');
 
-export class JobQueue {
+export class JobQueue<Job, Result> {
   readonly #limits: Limits;
-  readonly #lines: Record<Priority, Set<Waiter>> = {
+  readonly #runBatch: (jobs: Job[]) => Promise<Result[]>;
+  readonly #lines: Record<Priority, Set<Entry<Job, Result>>> = {
     reup: new Set(),
     login: new Set(),
     other: new Set(),
@@ -32,8 +44,10 @@ export class JobQueue {
   #running = 0;
   #runningSlow = 0;
 
-  constructor(limits: Limits) {
+  /** `runBatch` gives a result for each job, in order. If it rejects, so do all of them. */
+  constructor(limits: Limits, runBatch: (jobs: Job[]) => Promise<Result[]>) {
     this.#limits = limits;
+    this.#runBatch = runBatch;
   }
 
   get waiting(): number {
@@ -41,15 +55,14 @@ export class JobQueue {
   }
 
   /** Throws `unavailable` if the job is shed, in which case it has not run. */
-  async run<T>(priority: Priority, job: () => Promise<T>): Promise<T> {
-    if (this.#hasRoom(priority)) this.#count(priority, 1);
-    else await this.#wait(priority);
-    try {
-      return await job();
-    } finally {
-      this.#count(priority, -1);
-      this.#startNext();
-    }
+  run(priority: Priority, job: Job): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const entry: Entry<Job, Result> = { job, resolve, reject };
+      if (this.#hasRoom(priority)) return void this.#start(priority, [entry]);
+      if (this.waiting >= this.#limits.waiting && !this.#shedBelow(priority)) throw busy();
+      entry.timer = setTimeout(() => this.#leave(priority, entry).reject(busy()), this.#limits.waitMs);
+      this.#lines[priority].add(entry);
+    });
   }
 
   #hasRoom(priority: Priority): boolean {
@@ -57,48 +70,49 @@ export class JobQueue {
     return this.#running < running && (priority !== 'slow' || this.#runningSlow < runningSlow);
   }
 
+  async #start(priority: Priority, batch: Entry<Job, Result>[]): Promise<void> {
+    this.#count(priority, 1);
+    try {
+      const results = await this.#runBatch(batch.map(({ job }) => job));
+      batch.forEach(({ resolve }, i) => resolve(results[i]!));
+    } catch (error) {
+      for (const { reject } of batch) reject(error);
+    }
+    this.#count(priority, -1);
+    this.#startNext();
+  }
+
   #count(priority: Priority, by: number): void {
     this.#running += by;
     if (priority === 'slow') this.#runningSlow += by;
   }
 
-  #wait(priority: Priority): Promise<void> {
-    if (this.waiting >= this.#limits.waiting && !this.#shedBelow(priority)) throw busy();
-    return new Promise((resolve, reject) => {
-      const leave = (): void => {
-        clearTimeout(timer);
-        this.#lines[priority].delete(waiter);
-      };
-      const waiter: Waiter = {
-        start: () => {
-          leave();
-          this.#count(priority, 1);
-          resolve();
-        },
-        refuse: () => {
-          leave();
-          reject(busy());
-        },
-      };
-      const timer = setTimeout(waiter.refuse, this.#limits.waitMs);
-      this.#lines[priority].add(waiter);
-    });
+  #startNext(): void {
+    const next = PRIORITIES.find((priority) => this.#lines[priority].size > 0 && this.#hasRoom(priority));
+    if (next === undefined) return;
+    // A short line is shared out, so that no thread idles while another works through a batch.
+    const length = Math.min(BATCH_SIZES[next], Math.ceil(this.#lines[next].size / this.#limits.running));
+    void this.#start(
+      next,
+      Array.from({ length }, () => this.#takeFirst(next)),
+    );
   }
 
   #shedBelow(priority: Priority): boolean {
     const lowest = PRIORITIES.slice(PRIORITIES.indexOf(priority) + 1).findLast(
       (p) => this.#lines[p].size > 0,
     );
-    if (lowest) this.#first(lowest).refuse();
+    if (lowest) this.#takeFirst(lowest).reject(busy());
     return lowest !== undefined;
   }
 
-  #startNext(): void {
-    const next = PRIORITIES.find((priority) => this.#lines[priority].size > 0 && this.#hasRoom(priority));
-    if (next) this.#first(next).start();
+  #takeFirst(priority: Priority): Entry<Job, Result> {
+    return this.#leave(priority, this.#lines[priority].values().next().value!);
   }
 
-  #first(priority: Priority): Waiter {
-    return this.#lines[priority].values().next().value!;
+  #leave(priority: Priority, entry: Entry<Job, Result>): Entry<Job, Result> {
+    clearTimeout(entry.timer);
+    this.#lines[priority].delete(entry);
+    return entry;
   }
 }
