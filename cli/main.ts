@@ -1,7 +1,19 @@
 #!/usr/bin/env node
 /** The `anonpass` command. Each module in commands/ adds its own, and loads what is heavy only when it runs. */
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
+import { addAgentCommands } from './commands/agent.ts';
+import { addBackupCommands } from './commands/backup.ts';
+import { addCheckCommands } from './commands/check.ts';
+import { addCreditsCommands } from './commands/credits.ts';
+import { addDemoCommands } from './commands/demo.ts';
+import { addGateCommands } from './commands/gate.ts';
+import { addInitCommands } from './commands/init.ts';
+import { addKeysCommands } from './commands/keys.ts';
+import { addRevocationCommands } from './commands/revocation.ts';
+import { addServeCommands } from './commands/serve.ts';
+import { addSitesCommands } from './commands/sites.ts';
+import { addSubscriptionsCommands } from './commands/subscriptions.ts';
 import { EXIT, Failure } from './failure.ts';
 
 const { version, description } = JSON.parse(
@@ -16,14 +28,26 @@ const program = new Command('anonpass')
     'afterAll',
     '\nExit codes: 0 done, 1 refused or failed, 2 bad arguments, configuration or input.',
   )
+  .helpCommand(false)
   .exitOverride();
 
-const commands = new URL('commands/', import.meta.url);
-for (const file of readdirSync(commands).filter((name) => name.endsWith('.js'))) {
-  const { addCommands } = (await import(new URL(file, commands).href)) as {
-    addCommands: (to: Command) => void;
-  };
-  addCommands(program);
+const GROUPS = {
+  'Trying it out:': [addDemoCommands],
+  'For readers:': [addAgentCommands],
+  'Running a service:': [
+    addInitCommands,
+    addCheckCommands,
+    addServeCommands,
+    addGateCommands,
+    addSitesCommands,
+    addKeysCommands,
+    addBackupCommands,
+  ],
+  'Managing its subscribers:': [addSubscriptionsCommands, addRevocationCommands, addCreditsCommands],
+};
+for (const [heading, adders] of Object.entries(GROUPS)) {
+  program.commandsGroup(heading);
+  for (const add of adders) add(program);
 }
 
 try {

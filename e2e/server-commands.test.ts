@@ -89,3 +89,12 @@ test('`anonpass gate` admits a pass once, with nothing but the address of the se
     );
   expect([await scan(), await scan()]).toMatchObject([{ admitted: true }, { error: 'already_logged_in' }]);
 });
+
+test('`anonpass gate` takes plain HTTP to this machine only, whatever stands before an @', async () => {
+  expect(
+    await anonpass(['gate', 'http://localhost:1@auth.example'], { ANONPASS_GATE_TOKEN: '' }),
+  ).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('Plain HTTP is for this machine only'),
+  });
+});

@@ -11,7 +11,6 @@ export type { Access } from './access/admit.ts';
 export { requireSession } from './access/require-session.ts';
 export { describeGateway } from './describe.ts';
 export type { GatewayOptions } from './options.ts';
-export { limitReports, visits } from './sessions/reports.ts';
 export { GatewaySettings } from './settings.ts';
 
 /**

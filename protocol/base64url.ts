@@ -1,5 +1,5 @@
 /** Bytes as they appear in JSON, cookies and tickets: base64url without padding. */
-import { base64url } from 'jose';
+import * as base64url from 'jose/base64url';
 import { AnonPassError } from './errors.ts';
 
 export function toBase64url(bytes: Uint8Array): string {

@@ -67,15 +67,3 @@ export type Offer = z.infer<typeof Offer>;
 
 export const MAX_RECORDS_PER_CALL = 100;
 export const RecordsRequest = z.object({ records: z.array(Bytes).check(z.maxLength(MAX_RECORDS_PER_CALL)) });
-
-/** A voucher is its value and then 24 characters, as in `50-7K2M-…`. Undefined if `typed` cannot be one. */
-export function readVoucher(typed: string): { amount: number; code: string } | undefined {
-  const plain = typed
-    .slice(0, 200)
-    .replace(/[^0-9a-z]/gi, '')
-    .toUpperCase()
-    .replaceAll('O', '0')
-    .replace(/[IL]/g, '1');
-  const [, amount, code] = /^([1-9]\d{0,14})(.{24})$/.exec(plain) ?? [];
-  return code === undefined ? undefined : { amount: Number(amount), code };
-}

@@ -9,7 +9,7 @@ import { Bytes } from './http.ts';
 const LABELS = /^[a-z0-9_-]+(\.[a-z0-9_-]+)*$/;
 
 /** Origins end up in match patterns and policies, so a host such as `*.example` or `a;b` is none. */
-function isOrigin(text: string): boolean {
+export function isOrigin(text: string): boolean {
   if (!URL.canParse(text)) return false;
   const { origin, protocol, hostname } = new URL(text);
   return origin === text && /^https?:$/.test(protocol) && (LABELS.test(hostname) || hostname.startsWith('['));

@@ -1,5 +1,6 @@
 /** Time. Clocks count unix milliseconds; only tickets and `expires` count seconds. */
 
+export const DEFAULT_EPOCH_SECONDS = 15;
 export const DEFAULT_MAX_EPOCHS = 16;
 
 export function epochAt(nowMs: number, epochSeconds: number): number {
@@ -33,4 +34,9 @@ export function periodEndMs(period: Period): number {
 /** Compares in time, not in epochs, because two keys may have epochs of different lengths. */
 export function periodsOverlap(a: Period, b: Period): boolean {
   return periodStartMs(a) < periodEndMs(b) && periodStartMs(b) < periodEndMs(a);
+}
+
+/** `2030-01-31 14:05`, in UTC, from unix milliseconds or an ISO 8601 time. */
+export function minuteText(time: number | string): string {
+  return new Date(time).toISOString().slice(0, 16).replace('T', ' ');
 }

@@ -21,3 +21,21 @@ function render(part: Part): string {
 export function html(markup: TemplateStringsArray, ...parts: Part[]): Html {
   return new Html(markup.map((piece, i) => piece + render(parts[i])).join(''));
 }
+
+/** A whole page that loads nothing. `style` is the text of its style sheet. */
+export function htmlDocument(title: string, style: Html, body: Html): Html {
+  return html`<!doctype html>
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <title>${title}</title>
+        <style>
+          ${style}
+        </style>
+      </head>
+      <body>
+        ${body}
+      </body>
+    </html>`;
+}

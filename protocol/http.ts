@@ -33,3 +33,12 @@ export const RegisterAnswer = z.object({ signature: Bytes, now });
 export const TicketAnswer = z.object({ ticket: z.string(), now, listVersion: z.optional(z.int()) });
 export const SessionAnswer = z.object({ expires: z.int() });
 export const ErrorAnswer = z.object({ error: z.string(), message: z.string(), now: z.optional(now) });
+
+/** Undefined if `text` is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text.trim());
+  } catch {
+    return undefined;
+  }
+}

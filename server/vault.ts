@@ -1,7 +1,7 @@
 /** Everything that comes from the master secret. Each purpose has a key of its own, by HKDF. */
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
 import type { Store } from '../protocol/store.ts';
-import { encodeRecord } from './records.ts';
+import { belongsTo } from './records.ts';
 
 const MIN_SECRET_BYTES = 32;
 const NONCE_BYTES = 12;
@@ -66,10 +66,6 @@ export async function openVault(
   masterSecret: Uint8Array,
 ): Promise<Vault> {
   const vault = new Vault(masterSecret);
-  const value = encodeRecord({ check: vault.name('check', '') });
-  const expect = [{ key: CHECK_KEY, value: undefined }];
-  if ((await store.get(CHECK_KEY)) === value) return vault;
-  await store.commit({ expect, put: [{ key: CHECK_KEY, value }], durable: true });
-  if ((await store.get(CHECK_KEY)) === value) return vault;
+  if (await belongsTo(store, CHECK_KEY, { check: vault.name('check', '') })) return vault;
   throw new Error('This store was set up under another master secret. Every server needs the same one.');
 }

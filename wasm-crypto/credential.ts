@@ -4,7 +4,7 @@
  *     credential = u8 1 ‖ u8 130 ‖ u32 length ‖ key ‖ m_0 … ‖ A ‖ B_0 … ‖ C
  */
 import { concat, Reader, sized, times, TYPE, typeTag } from './bytes.ts';
-import { decodeScalar, encode, SCALAR_BYTES, toBigInt, type Scalar } from './curve.ts';
+import { encode, readScalar, toBigInt, type Scalar } from './curve.ts';
 import { malformed } from './errors.ts';
 import { KEY_KIND } from './key-info.ts';
 import { checkKey, decodeTrustedKey, type PublicKey } from './keys.ts';
@@ -38,7 +38,7 @@ export function decodeCredential(bytes: Uint8Array): Credential {
   const reader = new Reader(bytes, 'credential');
   reader.type(TYPE.credential);
   const key = decodeTrustedKey(reader.sized());
-  const attributes = times(key.Z1.length, () => decodeScalar(reader.bytes(SCALAR_BYTES)));
+  const attributes = times(key.Z1.length, () => readScalar(reader));
   const signature = readSignature(reader, key);
   reader.end();
   return assembleCredential(key, attributes, signature);

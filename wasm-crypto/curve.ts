@@ -1,7 +1,7 @@
 /** BLS12-381, written additively. This is the only file that knows mcl-wasm and its pitfalls. */
 import { hexToBytes } from '@noble/hashes/utils.js';
 import * as mcl from 'mcl-wasm';
-import { equalBytes } from './bytes.ts';
+import { equalBytes, type Reader } from './bytes.ts';
 import { malformed } from './errors.ts';
 import type { Random } from './random.ts';
 
@@ -153,4 +153,12 @@ export function decodePoint(bytes: Uint8Array): Point {
 
 export function decodePoint2(bytes: Uint8Array): Point2 {
   return decodeElement(new mcl.G2(), bytes);
+}
+
+export function readScalar(reader: Reader): Scalar {
+  return decodeScalar(reader.bytes(SCALAR_BYTES));
+}
+
+export function readPoint(reader: Reader): Point {
+  return decodePoint(reader.bytes(POINT_BYTES));
 }

@@ -13,7 +13,7 @@ export { checkCredential, decodeCredential, type Credential } from './credential
 export { initCrypto } from './curve.ts';
 export { CryptoError } from './errors.ts';
 export { bindingOf, newSession, type SessionClaim, type SessionRequest, type ShownToken } from './header.ts';
-export { isSubscriptionKey, KEY_KIND, readKeyInfo } from './key-info.ts';
+export { KEY_KIND, readKeyInfo } from './key-info.ts';
 export type { KeyInfo, KeyKind, KeyParameters } from './key-info.ts';
 export { decodePublicKey, decodeSecretKey, generateKey } from './keys.ts';
 export type { KeyPair, PublicKey, SecretKey } from './keys.ts';

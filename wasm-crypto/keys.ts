@@ -4,7 +4,7 @@
  *     secret key = u8 1 ‖ u8 128 ‖ u32 length ‖ key ‖ x ‖ y ‖ z_1 … ‖ further secrets of the key's kind
  */
 import { concat, Reader, sized, times, TYPE, typeTag } from './bytes.ts';
-import { decodePoint, decodePoint2, decodeScalar, encode, G, H, mul, pairingsHold } from './curve.ts';
+import { decodePoint, decodePoint2, encode, G, H, mul, pairingsHold, readScalar } from './curve.ts';
 import { randomScalar, SCALAR_BYTES } from './curve.ts';
 import type { PairingCheck, Point, Point2, Scalar } from './curve.ts';
 import { malformed } from './errors.ts';
@@ -82,7 +82,7 @@ export function decodeSecretKey(bytes: Uint8Array): SecretKey {
   const reader = new Reader(bytes, 'secret key');
   reader.type(TYPE.secretKey);
   const key = decodeTrustedKey(reader.sized());
-  const next = (): Scalar => decodeScalar(reader.bytes(SCALAR_BYTES));
+  const next = (): Scalar => readScalar(reader);
   const [x, y, z] = [next(), next(), times(key.Z1.length - 1, next)];
   const extra = key.kind === KEY_KIND.credits ? times(Math.floor(reader.remaining / SCALAR_BYTES), next) : [];
   reader.end();

@@ -6,7 +6,7 @@
  * list that `body` names by its digest, or a constant.
  */
 import { concat, Reader } from './bytes.ts';
-import { add, decodeScalar, encode, G, mul, neg, randomScalar, SCALAR_BYTES, sum } from './curve.ts';
+import { add, encode, G, mul, neg, randomScalar, readScalar, SCALAR_BYTES, sum } from './curve.ts';
 import type { Point, Scalar, Term } from './curve.ts';
 import { badProof } from './errors.ts';
 import { publicMultipleOfG } from './fixed-base.ts';
@@ -94,7 +94,7 @@ function publicSum(terms: readonly Term[]): Point {
 /** Throws `malformed` or `bad_proof`. */
 export function verify<W extends string>(statement: Statement<W>, body: Uint8Array, proof: Uint8Array): void {
   const reader = new Reader(proof, 'proof');
-  const next = (): Scalar => decodeScalar(reader.bytes(SCALAR_BYTES));
+  const next = (): Scalar => readScalar(reader);
   const c = next();
   const responses = new Map(statement.witnesses.map((witness) => [witness, next()]));
   reader.end();

@@ -5,8 +5,8 @@
  */
 import { concat, Reader, sized, TYPE, typeTag, u32 } from './bytes.ts';
 import { assembleCredential, type Credential } from './credential.ts';
-import { decodePoint, decodeScalar, encode, POINT_BYTES, scalar, SCALAR_BYTES } from './curve.ts';
-import type { Point, Scalar } from './curve.ts';
+import { decodePoint, decodeScalar, encode, POINT_BYTES, readScalar, scalar } from './curve.ts';
+import type { Point } from './curve.ts';
 import { malformed } from './errors.ts';
 import { DIGEST_BYTES, hashToScalar } from './hash.ts';
 import { checkKeyId, isSubscriptionKey, KEY_KIND } from './key-info.ts';
@@ -116,16 +116,15 @@ export function finishRegistration(
   response: Uint8Array,
   random: Random = systemRandom,
 ): Credential {
-  const nextScalar = (reader: Reader): Scalar => decodeScalar(reader.bytes(SCALAR_BYTES));
   const stored = new Reader(pending, 'pending registration');
   stored.type(TYPE.pendingRegistration);
   const key = decodeTrustedKey(stored.sized());
-  const attributes = [nextScalar(stored), nextScalar(stored)];
+  const attributes = [readScalar(stored), readScalar(stored)];
   stored.end();
 
   const answer = new Reader(response, 'signature');
   const signature = readSignature(answer, key);
-  if (key.kind === KEY_KIND.revocable) attributes.push(nextScalar(answer), scalar(answer.u32()));
+  if (key.kind === KEY_KIND.revocable) attributes.push(readScalar(answer), scalar(answer.u32()));
   answer.end();
   checkSignature(key, signature, attributes, random);
   return assembleCredential(key, attributes, signature);

@@ -1,6 +1,6 @@
 /** The Camenisch-Lysyanskaya signature on a commitment to `n` attributes (docs/protocol.md, "Register"). */
 import { concat, times, type Reader } from './bytes.ts';
-import { add, decodePoint, encode, G, mul, ONE, pairingsHold, POINT_BYTES } from './curve.ts';
+import { add, encode, G, mul, ONE, pairingsHold, readPoint } from './curve.ts';
 import { randomScalar, sum } from './curve.ts';
 import type { PairingCheck, Point, Scalar, Term } from './curve.ts';
 import { badProof } from './errors.ts';
@@ -77,6 +77,6 @@ export function encodeSignature({ A, B, C }: Signature): Uint8Array {
 }
 
 export function readSignature(reader: Reader, key: PublicKey): Signature {
-  const next = (): Point => decodePoint(reader.bytes(POINT_BYTES));
+  const next = (): Point => readPoint(reader);
   return { A: next(), B: times(key.Z1.length, next), C: next() };
 }

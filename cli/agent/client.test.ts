@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { printableJson } from './client.ts';
+import { printableJson } from '../text.ts';
 
 test("JSON keeps a server's words, in a form that no terminal obeys", () => {
   const value = { name: 'Caf\u00e9 \x1b[2J \x9b2J \x7f \u202e \u{e0041}' };

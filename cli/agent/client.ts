@@ -1,8 +1,11 @@
 /** An agent as the commands use it. */
-import { createAgent, Problem, type Agent } from '../../extension/agent/index.ts';
+import { createAgent, Problem, type Agent, type ProblemCode } from '../../extension/agent/index.ts';
 import { EXIT, Failure } from '../failure.ts';
+import { printable } from '../text.ts';
 import { nodeChannels, parseSocks, type SocksProxy } from './connections.ts';
 import { homeFolder, openHome } from './home.ts';
+
+const MISTYPED: readonly ProblemCode[] = ['bad_address', 'bad_backup', 'bad_seats', 'weak_passphrase'];
 
 export interface ClientFlags {
   readonly socks?: string | undefined;
@@ -13,17 +16,6 @@ export interface Client {
   readonly socks: SocksProxy | undefined;
   /** Tells the user something, apart from the command's output. */
   readonly say: (line: string) => void;
-}
-
-/** Text from a server, with nothing in it that a terminal would obey. */
-export function printable(text: string): string {
-  return text.replace(/\p{C}/gu, ' ');
-}
-
-/** JSON escapes only the first 32 control characters by itself. */
-export function printableJson(value: unknown): string {
-  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(value).replace(/\p{C}/gu, (found) => found.split('').map(escape).join(''));
 }
 
 export function explain(error: unknown): string {
@@ -51,7 +43,7 @@ export async function withClient(
   } catch (error) {
     if (interruption.signal.aborted) throw interruption.signal.reason;
     if (error instanceof Failure) throw error;
-    const mistyped = error instanceof Problem && error.code === 'bad_address';
+    const mistyped = error instanceof Problem && MISTYPED.includes(error.code);
     throw new Failure(explain(error), mistyped ? EXIT.usage : EXIT.failed);
   } finally {
     process.off('SIGINT', interrupt).off('SIGTERM', interrupt);

@@ -1,10 +1,8 @@
 /** Pools of connections that share no socket, TLS session or SOCKS circuit with one another. */
 import { randomUUID } from 'node:crypto';
-import { lookup } from 'node:dns';
-import type { LookupFunction } from 'node:net';
-import { SocksClient } from 'socks';
 import { Agent as Pool, buildConnector, request, type Dispatcher } from 'undici';
 import type { ChannelAnswer, ChannelRequest, Channels } from '../../extension/agent/index.ts';
+import { lookupWithLocalhost } from '../../server/outbound.ts';
 import { EXIT, Failure } from '../failure.ts';
 
 export interface SocksProxy {
@@ -28,10 +26,6 @@ export function parseSocks(typed: string): SocksProxy {
   return { host: withoutBrackets(url.hostname), port: Number(url.port) };
 }
 
-/** Not every system resolves the names under `localhost`, and none should be asked about them. */
-const lookupWithLocalhost: LookupFunction = (hostname, options, callback) =>
-  lookup(hostname.endsWith('.localhost') ? '127.0.0.1' : hostname, options, callback);
-
 /** The proxy resolves the name. Tor gives each user name a circuit of its own. */
 function throughSocks(
   proxy: SocksProxy,
@@ -49,10 +43,12 @@ function throughSocks(
       command: 'connect',
       destination,
     } as const;
-    SocksClient.createConnection(options).then(
-      ({ socket }) => (tls ? secure({ ...target, httpSocket: socket }, callback) : callback(null, socket)),
-      (error: Error) => callback(new Error(`SOCKS proxy: ${error.message}`), null),
-    );
+    import('socks')
+      .then(({ SocksClient }) => SocksClient.createConnection(options))
+      .then(
+        ({ socket }) => (tls ? secure({ ...target, httpSocket: socket }, callback) : callback(null, socket)),
+        (error: Error) => callback(new Error(`SOCKS proxy: ${error.message}`), null),
+      );
   };
 }
 

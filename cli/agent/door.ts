@@ -1,9 +1,9 @@
 /** Who may use the local proxy: a program of the same user that knows the token, and never a web page. */
-import { createHash, timingSafeEqual } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { endianness } from 'node:os';
+import { isToken } from '../../server/http.ts';
 import { parseUrl } from './routes.ts';
 
 export class Turned extends Error {
@@ -15,16 +15,11 @@ export class Turned extends Error {
   }
 }
 
-function same(a: string, b: string): boolean {
-  const [first, second] = [a, b].map((text) => createHash('sha256').update(text).digest());
-  return timingSafeEqual(first!, second!);
-}
-
 /**
  * The user at the other end of a loopback connection, where the system tells, as Linux does.
  * It matters because a player's command line, token included, is visible to every user of the machine.
  */
-export async function peerUser({
+async function peerUser({
   localPort,
   remoteAddress,
   remotePort,
@@ -61,7 +56,7 @@ function proxyPassword(request: IncomingMessage): string {
 function askedFor(request: IncomingMessage, token: string): string {
   const target = request.url ?? '';
   if (!target.startsWith('/')) {
-    if (same(proxyPassword(request), token)) return target;
+    if (isToken(proxyPassword(request), token)) return target;
     throw new Turned(407, 'The proxy password is missing or wrong.');
   }
   const port = request.socket.localPort;
@@ -70,7 +65,7 @@ function askedFor(request: IncomingMessage, token: string): string {
     throw new Turned(403, 'Use the address that anonpass agent printed.');
   }
   const [, given = '', address = ''] = /^\/([^/]*)\/(.*)$/.exec(target) ?? [];
-  if (!same(given, token)) throw new Turned(403, 'Use the address that anonpass agent printed.');
+  if (!isToken(given, token)) throw new Turned(403, 'Use the address that anonpass agent printed.');
   // Some players fold the double slash when they resolve a playlist's entries, which `URL` undoes.
   return address;
 }

@@ -2,7 +2,10 @@
 import { text } from 'node:stream/consumers';
 import { mirrorUrl, serverOrigin } from '../../extension/agent/address.ts';
 import { Problem, type Subscription } from '../../extension/agent/index.ts';
-import { printable, printableJson, withClient, type ClientFlags } from './client.ts';
+import { minuteText } from '../../protocol/epochs.ts';
+import { EXIT, Failure } from '../failure.ts';
+import { printable, printableJson } from '../text.ts';
+import { withClient, type ClientFlags } from './client.ts';
 
 const MAX_SITES_SHOWN = 10;
 
@@ -17,7 +20,7 @@ export interface ServiceFlags extends ClientFlags {
 function describe(subscription: Subscription): string {
   const { name, server, fingerprint, ownSeats, freeSeats, validUntil, ending, settings } = subscription;
   const sites = subscription.gateways.flatMap((gateway) => gateway.sites);
-  const until = new Date(validUntil).toISOString().slice(0, 16).replace('T', ' ');
+  const until = minuteText(validUntil);
   return [
     `${name} (${server})`,
     `  Key      ${fingerprint}`,
@@ -50,8 +53,10 @@ export function showServices(address: string | undefined, flags: ServiceFlags): 
   return withClient(flags, async ({ agent }) => {
     const { mirror, acceptClockSkew, proveNewEntriesOnly } = flags;
     const changing = (mirror ?? acceptClockSkew ?? proveNewEntriesOnly) !== undefined;
+    if (changing && address === undefined)
+      throw new Failure('Name the service whose settings are to change.', EXIT.usage);
     if (changing)
-      await agent.configure(serverOrigin(address ?? ''), {
+      await agent.configure(serverOrigin(address!), {
         mirrors: mirror === false ? [] : mirror,
         acceptClockSkew,
         proveNewEntriesOnly,

@@ -4,9 +4,10 @@ import { createInterface } from 'node:readline/promises';
 import { Writable } from 'node:stream';
 import { serverOrigin } from '../../extension/agent/address.ts';
 import type { Agent } from '../../extension/agent/index.ts';
-import { readTextFile } from '../deployment/text-file.ts';
 import { EXIT, Failure } from '../failure.ts';
-import { printable, withClient, type ClientFlags } from './client.ts';
+import { readTextFile } from '../text-file.ts';
+import { printable } from '../text.ts';
+import { withClient, type ClientFlags } from './client.ts';
 
 /** Reads a line of standard input without showing it. On a terminal, a new passphrase is asked for twice. */
 async function readPassphrase(isNew: boolean): Promise<string> {

@@ -2,7 +2,8 @@
 import { serverOrigin } from '../../extension/agent/address.ts';
 import { Problem, type Purchase } from '../../extension/agent/index.ts';
 import { Failure } from '../failure.ts';
-import { printableJson, withClient, type Client, type ClientFlags } from './client.ts';
+import { printableJson } from '../text.ts';
+import { withClient, type Client, type ClientFlags } from './client.ts';
 import type { Route } from './routes.ts';
 
 export interface PayFlags {

@@ -35,7 +35,7 @@ function mirrorOption(): Option {
 
 function addServiceCommands(program: Command): void {
   const services = (): Promise<typeof import('../agent/services.ts')> => import('../agent/services.ts');
-  subscriberCommand(program, 'subscribe', 'get a credential for a subscription code')
+  subscriberCommand(program, 'subscribe', 'Get a credential for a subscription code.')
     .argument('<server>', SERVER)
     .argument('<code>', 'the subscription code, or - to read it from standard input')
     .addOption(mirrorOption())
@@ -44,7 +44,7 @@ function addServiceCommands(program: Command): void {
     .action(async (server: string, code: string, flags: ServiceFlags) =>
       (await services()).subscribe(server, code, flags),
     );
-  subscriberCommand(program, 'service', "show this device's subscriptions, or change the settings of one")
+  subscriberCommand(program, 'service', "Show this device's subscriptions, or change the settings of one.")
     .argument('[server]', SERVER)
     .addOption(mirrorOption())
     .option('--no-mirror', 'compare with no mirror')
@@ -62,7 +62,7 @@ function addServiceCommands(program: Command): void {
   subscriberCommand(
     program,
     'unsubscribe',
-    'forget a credential; without a backup, its code is spent for this period',
+    'Forget a credential; without a backup, its code is spent for this period.',
   )
     .argument('<server>', SERVER)
     .addOption(socksOption())
@@ -74,26 +74,26 @@ function addDeviceCommands(program: Command): void {
   const device = subscriberCommand(
     program,
     'device',
-    'move subscriptions between devices, under a passphrase read from standard input',
+    'Move subscriptions between devices, under a passphrase read from standard input.',
   );
-  subscriberCommand(device, 'backup', 'write every subscription to a file')
+  subscriberCommand(device, 'backup', 'Write every subscription to a file.')
     .argument('<file>')
     .action(async (file: string) => (await transfer()).backUp(file));
-  subscriberCommand(device, 'hand-over', 'give up seats, and write them to a file for another device')
+  subscriberCommand(device, 'hand-over', 'Give up seats, and write them to a file for another device.')
     .argument('<server>', SERVER)
     .argument('<file>')
     .option('--seats <n>', 'how many', wholeNumber(1, 254), 1)
     .action(async (server: string, file: string, flags: { seats: number }) =>
       (await transfer()).handOver(server, file, flags),
     );
-  subscriberCommand(device, 'restore', 'take in a backup, or seats that were handed over')
+  subscriberCommand(device, 'restore', 'Take in a backup, or seats that were handed over.')
     .argument('<file>')
     .addOption(socksOption())
     .action(async (file: string, flags: ClientFlags) => (await transfer()).restore(file, flags));
   subscriberCommand(
     device,
     'move-wallet',
-    'give up a wallet of credits, and write it to a file for one other device',
+    'Give up a wallet of credits, and write it to a file for one other device.',
   )
     .argument('<server>', SERVER)
     .argument('<file>')
@@ -101,19 +101,19 @@ function addDeviceCommands(program: Command): void {
     .action(async (server: string, file: string, flags: ClientFlags) =>
       (await transfer()).moveWallet(server, file, flags),
     );
-  subscriberCommand(device, 'take-wallet', 'take in a wallet that was moved')
+  subscriberCommand(device, 'take-wallet', 'Take in a wallet that was moved.')
     .argument('<file>')
     .action(async (file: string) => (await transfer()).takeWallet(file));
 }
 
 function addWalletCommands(program: Command): void {
   const wallet = (): Promise<typeof import('../agent/wallet.ts')> => import('../agent/wallet.ts');
-  subscriberCommand(program, 'balance', "print the number of credits in this device's wallet")
+  subscriberCommand(program, 'balance', "Print the number of credits in this device's wallet.")
     .argument('<server>', SERVER)
     .addOption(socksOption())
     .option('--json', 'print the history and the purchases too')
     .action(async (server: string, flags: ServiceFlags) => (await wallet()).showBalance(server, flags));
-  subscriberCommand(program, 'top-up', "add a voucher's credits to the wallet")
+  subscriberCommand(program, 'top-up', "Add a voucher's credits to the wallet.")
     .argument('<server>', SERVER)
     .argument('<voucher>')
     .addOption(socksOption())
@@ -122,9 +122,9 @@ function addWalletCommands(program: Command): void {
     );
 }
 
-export function addCommands(program: Command): void {
+export function addAgentCommands(program: Command): void {
   addServiceCommands(program);
-  subscriberCommand(program, 'fetch', 'print a page, or save a file, anonymously')
+  subscriberCommand(program, 'fetch', 'Print a page, or save a file, anonymously.')
     .argument('<url...>', 'addresses on a subscribed site, fetched one after another')
     .option('-o, --output <file>', 'save to this file, with progress')
     .option('--pay', 'buy pages that are sold for credits')
@@ -137,7 +137,7 @@ export function addCommands(program: Command): void {
   subscriberCommand(
     program,
     'agent',
-    'run a local proxy through which VLC, mpv or curl use the subscriptions',
+    'Run a local proxy through which VLC, mpv or curl use the subscriptions.',
   )
     .option('--port <n>', 'the port on 127.0.0.1; 0 takes a free one', wholeNumber(0, 65_535), 0)
     .addOption(identityOption())

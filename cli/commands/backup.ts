@@ -14,7 +14,7 @@ async function copy(direction: 'backUp' | 'restore', file: string, { data }: Dat
   });
 }
 
-export function addCommands(program: Command): void {
+export function addBackupCommands(program: Command): void {
   program
     .command('backup')
     .description('Copy the store to a file. The configuration and keys/ are not in it.')

@@ -2,7 +2,7 @@ import { Argument, type Command } from 'commander';
 import type { CheckOptions } from '../deployment/check.ts';
 import { dataOption, type DataOption } from '../deployment/data-option.ts';
 
-export function addCommands(program: Command): void {
+export function addCheckCommands(program: Command): void {
   program
     .command('check')
     .description('Validate anonpass.yaml, and warn of settings that could lose data.')

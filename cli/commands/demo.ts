@@ -8,10 +8,10 @@ function siteAddress(text: string): URL {
   throw new InvalidArgumentError('Expected an address such as https://news.example, with no user name.');
 }
 
-export function addCommands(program: Command): void {
+export function addDemoCommands(program: Command): void {
   program
     .command('demo')
-    .description('run a server, a gateway and sample paywalled sites on this machine')
+    .description('Run a server, a gateway and sample paywalled sites on this machine.')
     .option(
       '--port <n>',
       "the server's port, with the gateway on the next; 0 takes free ones",

@@ -3,7 +3,7 @@ import { wholeNumber } from '../arguments.ts';
 import { dataOption } from '../deployment/data-option.ts';
 import type { GateFlags } from '../gate/run.ts';
 
-export function addCommands(program: Command): void {
+export function addGateCommands(program: Command): void {
   program
     .command('gate')
     .description(

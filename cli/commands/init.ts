@@ -10,7 +10,7 @@ Examples:
   anonpass init --server https://auth.daily.example --gateway https://read.daily.example
   anonpass init --only gateway --server https://auth.daily.example --gateway https://proxy.library.example`;
 
-export function addCommands(program: Command): void {
+export function addInitCommands(program: Command): void {
   program
     .command('init')
     .description('Write a commented anonpass.yaml, and keys that only you can read.')

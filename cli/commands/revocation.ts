@@ -12,7 +12,7 @@ function add(parent: Command, name: string, description: string): Command {
     .option('--json', 'print the result as JSON');
 }
 
-export function addCommands(program: Command): void {
+export function addRevocationCommands(program: Command): void {
   const subscription = ['<subscription>', 'its code, id or reference'] as const;
 
   add(program, 'revoke', "Take back a subscription's credentials before their period ends.")

@@ -8,7 +8,7 @@ Signals:
   SIGTERM, SIGINT  finish the answers under way, then exit with 0
   SIGHUP           read the TLS certificates again`;
 
-export function addCommands(program: Command): void {
+export function addServeCommands(program: Command): void {
   program
     .command('serve')
     .description('Run the server and the gateway, or one of them.')

@@ -17,7 +17,7 @@ const days = (what: string): Option =>
 const dates = (): Option =>
   new Option('--dates <order>', 'how to read a date such as 01/02/2030').choices(DATE_ORDERS);
 
-export function addCommands(program: Command): void {
+export function addSubscriptionsCommands(program: Command): void {
   const group = program
     .command('subscriptions')
     .description('Manage subscriptions, whether or not the server is running.');

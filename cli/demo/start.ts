@@ -1,16 +1,16 @@
 /** The demo is an ordinary deployment whose configuration comes from flags. */
-import { createHash, randomBytes } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { DEFAULT_MAX_EPOCHS } from '../../protocol/epochs.ts';
 import { PATHS } from '../../protocol/http.ts';
-import { openBase } from '../../server/base.ts';
+import { openBase, type Base } from '../../server/base.ts';
 import { reportKeys } from '../../server/keys/report.ts';
 import type { ServerSettingsInput } from '../../server/settings.ts';
-import { openSubscriptions } from '../../server/subscriptions/subscriptions.ts';
-import type { Config } from '../deployment/config.ts';
-import { prepareDemo } from '../deployment/folder.ts';
-import { serverOf, type Service } from '../deployment/open.ts';
+import { Subscriptions } from '../../server/subscriptions/subscriptions.ts';
+import { masterKeyIn, prepareDemo } from '../deployment/folder.ts';
+import { serverOf } from '../deployment/open.ts';
 import { serve } from '../deployment/serve.ts';
 import { freePorts } from '../free-port.ts';
+import { makeMany } from '../output.ts';
 import type { DemoFlags } from './flags.ts';
 import type { SampleSites } from './sites.ts';
 
@@ -48,16 +48,16 @@ function serverSettings(origin: string, flags: DemoFlags, gateToken: string): Se
 }
 
 /** Something that every demo of one folder agrees on, and no other. */
-function derived(config: Config, purpose: string): string {
+function derived(folder: string, purpose: string): string {
   return createHash('sha256')
     .update(`anonpass/demo/${purpose}`)
-    .update(serverOf(config).masterSecret)
+    .update(masterKeyIn(folder), 'base64')
     .digest('hex');
 }
 
 /** A key cannot change once it is published, so a used folder may not follow the flags. */
-async function noteOlderKey(service: Service, flags: DemoFlags): Promise<void> {
-  const { periodKeys } = await reportKeys(await openBase(service));
+async function noteOlderKey(base: Base, flags: DemoFlags): Promise<void> {
+  const { periodKeys } = await reportKeys(base);
   const key = periodKeys.find(({ state }) => state === 'current');
   if (key === undefined || (key.epochSeconds === flags.epochSeconds && key.seats === flags.seats)) return;
   console.error(
@@ -70,41 +70,34 @@ export async function startDemo(folder: string, flags: DemoFlags, sites: SampleS
   const server = new URL(`http://auth.anonpass.localhost:${serverPort}`).origin;
   const gateway = new URL(`http://gateway.anonpass.localhost:${gatewayPort}`).origin;
 
-  const configure = (gateToken: string, prefix?: string): Config =>
-    prepareDemo(folder, {
-      server: serverSettings(server, flags, gateToken),
-      gateway: {
-        origin: gateway,
-        server,
-        sites: sites.settings,
-        records: { accessHours: flags.revocable ? 1 : 0 },
-      },
-      listen: {
-        server: { port: serverPort },
-        gateway: { port: gatewayPort },
-        admin: { port: 0 },
-        drainSeconds: 0,
-      },
-      store: { redis: flags.redis, prefix },
-      log: 'warn',
-    });
-  // The folder's keys exist only after the first call. The prefix keeps other folders' demos on one Redis apart.
-  const draft = configure(randomBytes(16).toString('hex'));
-  const token = derived(draft, 'gate').slice(0, 32);
-  const config = configure(token, `anonpass-demo-${derived(draft, 'store').slice(0, 12)}:`);
+  const token = derived(folder, 'gate').slice(0, 32);
+  const config = prepareDemo(folder, {
+    server: serverSettings(server, flags, token),
+    gateway: {
+      origin: gateway,
+      server,
+      sites: sites.settings,
+      records: { accessHours: flags.revocable ? 1 : 0 },
+    },
+    listen: {
+      server: { port: serverPort },
+      gateway: { port: gatewayPort },
+      admin: { port: 0 },
+      drainSeconds: 0,
+    },
+    // The prefix keeps other folders' demos on one Redis apart.
+    store: { redis: flags.redis, prefix: `anonpass-demo-${derived(folder, 'store').slice(0, 12)}:` },
+    log: 'warn',
+  });
 
   const running = await serve(folder, config);
   try {
-    const service = { ...serverOf(config), store: running.store };
-    await noteOlderKey(service, flags);
-    const subscriptions = await openSubscriptions(service);
+    const base = await openBase({ ...serverOf(config), store: running.store });
+    await noteOlderKey(base, flags);
+    const subscriptions = new Subscriptions(base);
     const codes: string[] = [];
-    while (codes.length < flags.codes) {
-      const batch = Array.from({ length: Math.min(200, flags.codes - codes.length) }, () =>
-        subscriptions.create(),
-      );
-      codes.push(...(await Promise.all(batch)).map(({ code }) => code));
-    }
+    for await (const issued of makeMany(flags.codes, () => subscriptions.create()))
+      codes.push(...issued.map(({ code }) => code));
     const news = gateway.replace('//', '//news.');
     const [article, paidArticle] = [news + sites.articlePath, sites.paidPath && news + sites.paidPath];
     const turnstile = { url: server + PATHS.turnstile, token };

@@ -10,7 +10,7 @@ import * as z from 'zod';
 import type { Store } from '../../protocol/store.ts';
 import { EXIT, Failure } from '../failure.ts';
 
-const FORMAT = 'anonpass-backup';
+const FORMAT = 'anonpass-store';
 const VERSION = 1;
 
 const Header = z.object({

@@ -5,7 +5,8 @@ import ipaddr from 'ipaddr.js';
 import * as z from 'zod';
 import { GatewaySettings } from '../../gateway/settings.ts';
 import { Gateway } from '../../protocol/descriptor.ts';
-import { AdminToken, ServerSettings } from '../../server/settings.ts';
+import { BearerToken } from '../../server/setting-types.ts';
+import { ServerSettings } from '../../server/settings.ts';
 import { parseRedisAddress } from '../stores/redis-address.ts';
 import { DEFAULT_PREFIX, DEFAULT_TIMEOUT_MS, reasonOf } from '../stores/rules.ts';
 
@@ -103,7 +104,7 @@ const Keys = z.strictObject({
     .regex(/^([\w+/-]{43,}={0,2})$/, 'Expected at least 32 random bytes in base64.')
     .optional()
     .describe("Seals the server's keys in the store. Without it, every subscription is lost."),
-  adminToken: AdminToken.optional().describe(
+  adminToken: BearerToken.optional().describe(
     'The bearer token of the admin listener, which is off without it.',
   ),
 });

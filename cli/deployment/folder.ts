@@ -4,10 +4,10 @@ import { existsSync, linkSync, mkdirSync, renameSync, rmSync, writeFileSync } fr
 import { join } from 'node:path';
 import { EXIT, Failure } from '../failure.ts';
 import { reasonOf } from '../stores/rules.ts';
+import { readTextFile } from '../text-file.ts';
 import type { Config, ConfigInput } from './config.ts';
 import { CONFIG_FILE, parseConfig } from './load.ts';
 import { FromFile, renderConfig } from './template.ts';
-import { readTextFile } from './text-file.ts';
 
 const HEADING =
   '# Anon-Pass. After a change, run "anonpass check" and restart. The reference is docs/configuration.md.';
@@ -31,6 +31,11 @@ function keyFile(folder: string, name: string): FromFile {
   mkdirSync(join(folder, 'keys'), { recursive: true, mode: 0o700 });
   writePrivately(join(folder, 'keys', name), `${randomBytes(32).toString('base64url')}\n`);
   return new FromFile(`keys/${name}`);
+}
+
+/** The folder's master secret as it is written, made if there is none. */
+export function masterKeyIn(folder: string): string {
+  return readTextFile(join(folder, keyFile(folder, 'master').path)).trim();
 }
 
 /** Makes the keys that are missing, and gives the text of a configuration that is known to load. */

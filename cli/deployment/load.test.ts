@@ -59,6 +59,11 @@ describe('a fault is named with its line', () => {
     ['label: www', 'label: W W', ':16: gateway.sites.0.label:'],
     ['10.0.0.0/8', '10.0.0.0/80', ':24: listen.server.trustedProxies.1: Expected an address'],
     ['port: 9400', 'port: 8402', ':21: listen.admin.port: The admin listener needs a port of its own.'],
+    [
+      'name: Café Daily',
+      'oidc: {issuer: "http://localhost:x@login.example", clientId: a, clientSecret: b}',
+      ':6: server.oidc.issuer: Expected https, or http on loopback.',
+    ],
     ['version: 1', 'version: 2', ':2: version: Expected "version: 1"'],
     [/master: .*/, 'master:', ':27: keys.master: A server needs its master secret.'],
     [/master: .*/, 'master: !env MASTER', ':27: keys.master: The environment variable MASTER is not set.'],

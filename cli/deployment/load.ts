@@ -3,10 +3,9 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type * as z from 'zod';
 import { EXIT, Failure } from '../failure.ts';
-import { reasonOf } from '../stores/rules.ts';
+import { readTextFile } from '../text-file.ts';
 import { Config } from './config.ts';
 import { CONFIG_SHAPE, fieldsOf, shapesAt } from './shape.ts';
-import { readTextFile } from './text-file.ts';
 import { YamlReader, type Path, type Problem } from './yaml-reader.ts';
 
 export const CONFIG_FILE = 'anonpass.yaml';
@@ -34,13 +33,7 @@ export function loadConfig(folder: string, use: Use = 'all', env: NodeJS.Process
   if (!existsSync(file)) {
     throw new Failure(`There is no ${file}. Run "anonpass init", or name a folder with --data.`, EXIT.usage);
   }
-  let text: string;
-  try {
-    text = readTextFile(file);
-  } catch (error) {
-    throw new Failure(reasonOf(error), EXIT.usage);
-  }
-  return parseConfig(text, file, use, env);
+  return parseConfig(readTextFile(file), file, use, env);
 }
 
 export function parseConfig(text: string, file: string, use: Use, env: NodeJS.ProcessEnv): Loaded {

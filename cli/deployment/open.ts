@@ -1,14 +1,15 @@
 /** Opens what a configuration names. */
 import { join } from 'node:path';
 import type { Store } from '../../protocol/store.ts';
+import { openBase, type Base } from '../../server/base.ts';
 import type { ServerSettings } from '../../server/settings.ts';
 import { EXIT, Failure } from '../failure.ts';
 import type { FailureListener } from '../stores/rules.ts';
 import type { Config, StoreSettings } from './config.ts';
 import { loadConfig } from './load.ts';
 
-/** What the server's plugins and commands take. */
-export interface Service {
+/** What the server's plugins take. */
+interface Service {
   readonly store: Store;
   readonly masterSecret: Uint8Array;
   readonly settings: ServerSettings;
@@ -69,8 +70,13 @@ export async function withStore<T>(
 }
 
 /** Runs a command's `work` on the server in `folder`, whether or not that is serving. */
-export async function withService<T>(folder: string, work: (service: Service) => Promise<T>): Promise<T> {
+export async function withService<T>(folder: string, work: (base: Base) => Promise<T>): Promise<T> {
   const { config } = loadConfig(folder, 'command');
   const server = serverOf(config);
-  return withStore(folder, config.store, (store) => work({ ...server, store }));
+  return withStore(folder, config.store, async (store) => work(await openBase({ ...server, store }))).catch(
+    (error: Error & { code?: string }) => {
+      // What the server would answer with `malformed` came from the command's user.
+      throw error.code === 'malformed' ? new Failure(error.message, EXIT.usage) : error;
+    },
+  );
 }

@@ -11,7 +11,7 @@ function shapes(candidates: unknown[]): Shape[] {
 }
 
 /** A union's members, or the shape itself. */
-export function alternatives(shape: Shape): Shape[] {
+function alternatives(shape: Shape): Shape[] {
   return (shape.anyOf ?? shape.oneOf)?.flatMap(alternatives) ?? [shape];
 }
 

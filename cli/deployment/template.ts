@@ -33,6 +33,9 @@ function field(name: string, shape: Shape, value: unknown): string[] {
   const inner = fieldsOf(shape).flatMap(([key, part]) =>
     field(key, part, (value as Record<string, unknown>)[key]),
   );
+  // A section of nothing but comments would be read as absent, which turns an optional feature off.
+  if (shape.default === undefined && inner.every((line) => line.trimStart().startsWith('#')))
+    return [...comment, `${name}: {}`];
   return [...comment, `${name}:`, ...inner.map((line) => `  ${line}`)];
 }
 

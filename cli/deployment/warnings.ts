@@ -1,22 +1,18 @@
 /** What is allowed, and probably not what the operator wants. `check` prints these, and `serve` logs them. */
 import { X509Certificate } from 'node:crypto';
 import { statSync } from 'node:fs';
+import { DEFAULT_EPOCH_SECONDS } from '../../protocol/epochs.ts';
 import { PATHS, TimeAnswer } from '../../protocol/http.ts';
+import { isLoopback } from '../../protocol/loopback.ts';
 import type { Store } from '../../protocol/store.ts';
-import { nodeChannels } from '../agent/connections.ts';
+import { ask } from '../../server/outbound.ts';
 import { adviseOnRedis } from '../stores/redis-advice.ts';
 import { reasonOf } from '../stores/rules.ts';
 import type { Config, Listener } from './config.ts';
 import type { Loaded } from './load.ts';
 
-/** A gateway alone does not know the length of an epoch, and goes by the server's default. */
-const DEFAULT_EPOCH_SECONDS = 15;
 const RENEW_WITHIN_MS = 7 * 86_400_000;
 const SECRET_SETTING = /^keys\.|(key|secret|token|password|cookies|redis)$/i;
-
-function isLoopback(host: string): boolean {
-  return /^((.+\.)?localhost|127(\.\d+){3}|\[?::1\]?)$/.test(host);
-}
 
 function exposedFiles({ files }: Loaded): string[] {
   if (process.platform === 'win32') return [];
@@ -78,7 +74,10 @@ export function configWarnings(loaded: Loaded, now: number): string[] {
   ];
 }
 
-/** Clocks must agree within a fifth of an epoch, so each may be half of that from the one that they share. */
+/**
+ * Clocks must agree within a fifth of an epoch, so each may be half of that from the one that they share.
+ * A gateway alone does not know the length of an epoch, and goes by the default.
+ */
 export async function clockWarnings(
   whose: string,
   readClock: () => Promise<number>,
@@ -107,17 +106,9 @@ export async function storeWarnings({ store: settings, server }: Config, store: 
 export async function serverWarnings({ server: own, gateway }: Config): Promise<string[]> {
   if (own || !gateway) return [];
   const { server } = gateway;
-  const channel = await nodeChannels().open({ server });
-  const question = {
-    method: 'GET',
-    url: server + PATHS.time,
-    headers: {},
-    timeoutMs: 5000,
-    maxBytes: 1024,
-  } as const;
   const readClock = async (): Promise<number> =>
-    TimeAnswer.parse(JSON.parse((await channel.send(question)).body)).now;
-  return clockWarnings("the server's", readClock)
-    .catch(() => [`No Anon-Pass server answers at ${server}. The gateway admits nobody until one does.`])
-    .finally(() => channel.close());
+    TimeAnswer.parse((await ask(server + PATHS.time, { timeoutMs: 5000, maxBytes: 1024 })).json).now;
+  return clockWarnings("the server's", readClock).catch(() => [
+    `No Anon-Pass server answers at ${server}. The gateway admits nobody until one does.`,
+  ]);
 }

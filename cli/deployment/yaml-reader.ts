@@ -18,8 +18,8 @@ import {
   type YAMLError,
 } from 'yaml';
 import { reasonOf } from '../stores/rules.ts';
+import { readTextFile } from '../text-file.ts';
 import { CONFIG_SHAPE, shapesAt, type Shape } from './shape.ts';
-import { readTextFile } from './text-file.ts';
 
 const MAX_VALUES = 500_000;
 const MAX_DEPTH = 16;

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import Fastify, { LogController } from 'fastify';
 import { MAX_DESCRIPTOR_BYTES } from '../../protocol/descriptor.ts';
 import { PATHS } from '../../protocol/http.ts';
+import { isLoopback } from '../../protocol/loopback.ts';
+import { ask } from '../../server/outbound.ts';
 import { anonpassGate } from '../../server/turnstile/gate.ts';
-import { TurnstileSettings } from '../../server/settings.ts';
-import { nodeChannels } from '../agent/connections.ts';
+import { TurnstileSettings } from '../../server/turnstile/settings.ts';
 import type { DataOption } from '../deployment/data-option.ts';
 import { createLog } from '../deployment/log.ts';
 import { EXIT, Failure } from '../failure.ts';
@@ -22,30 +23,19 @@ export interface GateFlags extends DataOption {
 }
 
 async function fetchDescriptor(url: string): Promise<unknown> {
-  const channel = await nodeChannels().open({ server: new URL(url).origin });
   try {
-    const { status, body } = await channel.send({
-      url,
-      method: 'GET',
-      headers: {},
-      timeoutMs: TIMEOUT_MS,
-      maxBytes: MAX_DESCRIPTOR_BYTES,
-    });
+    const { status, json } = await ask(url, { timeoutMs: TIMEOUT_MS, maxBytes: MAX_DESCRIPTOR_BYTES });
     if (status !== 200) throw new Error(`it answered ${status}`);
-    return JSON.parse(body);
+    return json;
   } catch (error) {
     throw new Failure(`Cannot fetch ${url}: ${(error as Error).message}`);
-  } finally {
-    await channel.close();
   }
 }
 
 export async function runGate(server: string, { data, redis, host, port }: GateFlags): Promise<void> {
   // Whoever could change the keys on their way here could make passes.
-  if (
-    !URL.canParse(server) ||
-    !/^(https:|http:\/\/(([\w-]+\.)*localhost|127\.0\.0\.1|\[::1\])[:/])/.test(new URL(server).href)
-  ) {
+  const url = URL.parse(server);
+  if (url?.protocol !== 'https:' && !(url?.protocol === 'http:' && isLoopback(url.hostname))) {
     throw new Failure(
       'The address must be like https://auth.example. Plain HTTP is for this machine only.',
       EXIT.usage,
@@ -65,7 +55,7 @@ export async function runGate(server: string, { data, redis, host, port }: GateF
     pluginTimeout: 0,
   });
   try {
-    const descriptor = (): Promise<unknown> => fetchDescriptor(new URL(PATHS.descriptor, server).href);
+    const descriptor = (): Promise<unknown> => fetchDescriptor(url.origin + PATHS.descriptor);
     await app.register(anonpassGate, { store, settings, descriptor });
     const address = await app.listen({ host, port });
     const stopped = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);

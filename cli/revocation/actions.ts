@@ -1,17 +1,14 @@
 /** What `anonpass revoke`, `ban` and `revocation` do. */
-import { limitReports } from '../../gateway/index.ts';
-import { AnonPassError } from '../../protocol/errors.ts';
-import { openBase, type Base } from '../../server/base.ts';
+import { limitReports } from '../../gateway/sessions/reports.ts';
+import type { Base } from '../../server/base.ts';
 import { handleSecretOf } from '../../server/revocation/handles.ts';
 import { revocationsOf, type Revocations } from '../../server/revocation/revocations.ts';
-import type { Subscription } from '../../server/subscriptions/subscription.ts';
-import { Subscriptions } from '../../server/subscriptions/subscriptions.ts';
-import { CryptoError } from '../../wasm-crypto/index.ts';
 import type { DataOption } from '../deployment/data-option.ts';
 import { loadConfig } from '../deployment/load.ts';
 import { withService, withStore } from '../deployment/open.ts';
 import { EXIT, Failure } from '../failure.ts';
 import type { TableOptions } from '../subscriptions/csv-table.ts';
+import { named } from '../subscriptions/named.ts';
 import { readRoster } from './roster.ts';
 import { sessionsSeen, timeText, type Sighted } from './sightings.ts';
 
@@ -25,24 +22,11 @@ function withRevocations(
   options: Options,
   work: (revocations: Revocations, base: Base) => Promise<void>,
 ): Promise<void> {
-  return withService(options.data, async (service) => {
-    const base = await openBase(service);
-    await work(await revocationsOf(base), base);
-  }).catch((error: unknown) => {
-    const badInput =
-      (error instanceof AnonPassError || error instanceof CryptoError) && error.code === 'malformed';
-    throw badInput ? new Failure(error.message, EXIT.usage) : error;
-  });
+  return withService(options.data, async (base) => work(await revocationsOf(base), base));
 }
 
 function show({ json }: Options, result: unknown, lines: string[]): void {
   console.log(json ? JSON.stringify(result) : lines.join('\n'));
-}
-
-async function named(base: Base, name: string): Promise<Subscription> {
-  const found = await new Subscriptions(base).find(name);
-  if (!found) throw new Failure('No subscription has that code, id or reference.');
-  return found;
 }
 
 /** Makes a change, and says when it takes effect. */

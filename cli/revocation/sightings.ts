@@ -1,9 +1,9 @@
 /** Finds the session behind a complaint, by site and time, in the gateway's access record. */
-import { visits } from '../../gateway/index.ts';
+import { visits } from '../../gateway/sessions/reports.ts';
 import type { Store } from '../../protocol/store.ts';
 import { EXIT, Failure } from '../failure.ts';
-import { quoted } from '../subscriptions/csv-row.ts';
 import { parseEnd } from '../subscriptions/dates.ts';
+import { quoted } from '../text.ts';
 
 export interface Sighted {
   readonly site?: string;

@@ -1,21 +1,17 @@
 /** What `anonpass subscriptions` does, apart from the import. */
-import { AnonPassError } from '../../protocol/errors.ts';
-import { subscriptionLink } from '../../server/subscriptions/codes.ts';
+import { subscriptionLink } from '../../protocol/codes.ts';
+import type { Base } from '../../server/base.ts';
 import type { Status, Subscription } from '../../server/subscriptions/subscription.ts';
-import {
-  openSubscriptions,
-  type Issued,
-  type Subscriptions,
-  type Term,
-} from '../../server/subscriptions/subscriptions.ts';
+import { Subscriptions, type Issued, type Term } from '../../server/subscriptions/subscriptions.ts';
 import { viewOf } from '../../server/subscriptions/view.ts';
 import type { DataOption } from '../deployment/data-option.ts';
 import { withService } from '../deployment/open.ts';
 import { EXIT, Failure } from '../failure.ts';
-import { quoted } from './csv-row.ts';
+import { makeMany, print } from '../output.ts';
+import { quoted } from '../text.ts';
 import { parseEnd, type DateOrder } from './dates.ts';
 import { importFile, type ImportOptions } from './import.ts';
-import { print } from './output.ts';
+import { named } from './named.ts';
 import { show } from './show.ts';
 
 export interface Options extends DataOption, ImportOptions {
@@ -28,15 +24,9 @@ export interface Options extends DataOption, ImportOptions {
 
 function withSubscriptions(
   options: Options,
-  work: (subscriptions: Subscriptions, origin: string) => Promise<void>,
+  work: (subscriptions: Subscriptions, base: Base) => Promise<void>,
 ): Promise<void> {
-  return withService(options.data, async (service) =>
-    work(await openSubscriptions(service), service.settings.origin),
-  ).catch((error: unknown) => {
-    throw error instanceof AnonPassError && error.code === 'malformed'
-      ? new Failure(error.message, EXIT.usage)
-      : error;
-  });
+  return withService(options.data, (base) => work(new Subscriptions(base), base));
 }
 
 function termOf({
@@ -55,15 +45,14 @@ function termOf({
   }
 }
 
-async function named(subscriptions: Subscriptions, name: string): Promise<Subscription> {
-  const found = await subscriptions.find(name);
-  if (!found) throw new Failure('No subscription has that id, reference or code.');
-  return found;
-}
-
-function printCode({ subscription, code }: Issued, origin: string, { json }: Options): Promise<void> {
-  const fields = { ...viewOf(subscription, Date.now()), code, link: subscriptionLink(origin, code) };
-  return print(`${json ? JSON.stringify(fields) : code}\n`);
+function printCodes(issued: readonly Issued[], { settings }: Base, { json }: Options): Promise<void> {
+  const asJson = ({ subscription, code }: Issued): string =>
+    JSON.stringify({
+      ...viewOf(subscription, Date.now()),
+      code,
+      link: subscriptionLink(settings.origin, code),
+    });
+  return print(issued.map((one) => `${json ? asJson(one) : one.code}\n`).join(''));
 }
 
 function change(
@@ -71,8 +60,8 @@ function change(
   options: Options,
   edit: (subscriptions: Subscriptions, found: Subscription) => Promise<Subscription>,
 ): Promise<void> {
-  return withSubscriptions(options, async (subscriptions) => {
-    await show([await edit(subscriptions, await named(subscriptions, name))], options.json ? 'json' : 'text');
+  return withSubscriptions(options, async (subscriptions, base) => {
+    await show([await edit(subscriptions, await named(base, name))], options.json ? 'json' : 'text');
   });
 }
 
@@ -80,9 +69,9 @@ export function create(options: Options): Promise<void> {
   const fields = { reference: options.reference, ...termOf(options) };
   if (fields.until !== undefined && fields.until <= Date.now())
     throw new Failure('--until is in the past.', EXIT.usage);
-  return withSubscriptions(options, async (subscriptions, origin) => {
-    for (let made = 0; made < (options.count ?? 1); made++)
-      await printCode(await subscriptions.create(fields), origin, options);
+  return withSubscriptions(options, async (subscriptions, base) => {
+    for await (const issued of makeMany(options.count ?? 1, () => subscriptions.create(fields)))
+      await printCodes(issued, base, options);
   });
 }
 
@@ -98,8 +87,8 @@ export function exportCsv(options: Options): Promise<void> {
 
 export function importCsv(path: string, options: Options): Promise<void> {
   termOf(options);
-  return withSubscriptions(options, (subscriptions, origin) =>
-    importFile(subscriptions, origin, path, options),
+  return withSubscriptions(options, (subscriptions, base) =>
+    importFile(subscriptions, base.settings.origin, path, options),
   );
 }
 
@@ -119,7 +108,7 @@ export function end(name: string, options: Options): Promise<void> {
 }
 
 export function replaceCode(name: string, options: Options): Promise<void> {
-  return withSubscriptions(options, async (subscriptions, origin) => {
-    await printCode(await subscriptions.replaceCode((await named(subscriptions, name)).id), origin, options);
+  return withSubscriptions(options, async (subscriptions, base) => {
+    await printCodes([await subscriptions.replaceCode((await named(base, name)).id)], base, options);
   });
 }

@@ -1,5 +1,6 @@
 /** One row of an import. Whatever might be a misreading is refused, since a wrong guess gives away a subscription. */
 import { cleanReference } from '../../server/subscriptions/subscriptions.ts';
+import { quoted } from '../text.ts';
 import { plain, type Header } from './csv-header.ts';
 import { parseEnd, type DateOrder } from './dates.ts';
 
@@ -16,9 +17,6 @@ export interface Subscriber {
   readonly reference: string;
   readonly until: number | undefined;
 }
-
-/** Shortened, and safe to print on a terminal. */
-export const quoted = (cell: string): string => JSON.stringify(cell.slice(0, 80)).replace(/\p{C}/gu, '?');
 
 function referenceOf(cell: string): string {
   // An apostrophe keeps a spreadsheet from running the cell, and ="…" keeps its leading zeros.

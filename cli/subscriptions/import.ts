@@ -1,14 +1,14 @@
 /** `anonpass subscriptions import`. Running it again, after a crash or with a mended file, is always safe. */
-import { subscriptionLink } from '../../server/subscriptions/codes.ts';
+import { subscriptionLink } from '../../protocol/codes.ts';
+import { foldReference } from '../../server/subscriptions/subscription.ts';
 import type { Subscriptions } from '../../server/subscriptions/subscriptions.ts';
 import { EXIT, Failure } from '../failure.ts';
-import { isFiller, quoted, readRow, type RowOptions, type Subscriber } from './csv-row.ts';
+import { csvLines, inBatches, print } from '../output.ts';
+import { quoted } from '../text.ts';
+import { isFiller, readRow, type RowOptions, type Subscriber } from './csv-row.ts';
 import { openTable, type Row, type Table, type TableOptions } from './csv-table.ts';
-import { csvLines, inBatches, print } from './output.ts';
 import { endText } from './show.ts';
 
-/** Enough writes at once to share the wait for the disk, and few enough not to hold up a login. */
-const BATCH_ROWS = 500;
 const PROGRESS_MS = 2000;
 
 export interface ImportOptions extends TableOptions, RowOptions {
@@ -50,7 +50,7 @@ function ensureAll(
   const latest = new Map<string, Promise<unknown>>();
   return Promise.all(
     subscribers.map(({ reference, until }) => {
-      const name = reference.toLowerCase();
+      const name = foldReference(reference);
       const result = Promise.resolve(latest.get(name)).then(() => subscriptions.ensure(reference, until));
       latest.set(name, result);
       return result;
@@ -81,7 +81,7 @@ export async function importFile(
   const tally: Tally = { created: 0, extended: 0, unchanged: 0, good: 0, ended: 0, bad: 0 };
   const progress = setInterval(() => console.error(`So far: ${summary(tally)}.`), PROGRESS_MS);
   try {
-    for await (const rows of inBatches(table.rows, BATCH_ROWS)) {
+    for await (const rows of inBatches(table.rows)) {
       const subscribers = subscribersIn(rows, table, options, tally);
       if (options.dryRun) {
         tally.good += subscribers.length;

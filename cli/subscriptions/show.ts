@@ -1,8 +1,10 @@
 /** Subscriptions as text, JSON and CSV. */
+import { minuteText } from '../../protocol/epochs.ts';
 import type { Status, Subscription } from '../../server/subscriptions/subscription.ts';
 import { viewOf, type SubscriptionView } from '../../server/subscriptions/view.ts';
+import { csvLines, inBatches, print } from '../output.ts';
+import { printable } from '../text.ts';
 import { NEVER } from './dates.ts';
-import { csvLines, inBatches, print } from './output.ts';
 
 export type Format = 'text' | 'json' | 'csv';
 
@@ -11,14 +13,14 @@ export function endText(untilMs: number | undefined): string {
 }
 
 function textLine(id: string, status: string, until: string, reference: string): string {
-  return `${`${id.padEnd(22)}${status.padEnd(9)}${until.padEnd(18)}${reference.replace(/\p{C}/gu, '?')}`.trimEnd()}\n`;
+  return `${`${id.padEnd(22)}${status.padEnd(9)}${until.padEnd(18)}${printable(reference)}`.trimEnd()}\n`;
 }
 
 const FORMATS: Record<Format, { heading: string; line: (view: SubscriptionView) => string }> = {
   text: {
     heading: textLine('ID', 'STATUS', 'UNTIL (UTC)', 'REFERENCE'),
     line: ({ id, status, until, reference }) =>
-      textLine(id, status, until?.slice(0, 16).replace('T', ' ') ?? NEVER, reference ?? ''),
+      textLine(id, status, until ? minuteText(until) : NEVER, reference ?? ''),
   },
   json: { heading: '', line: (view) => `${JSON.stringify(view)}\n` },
   csv: {
@@ -38,7 +40,7 @@ export async function show(
 ): Promise<void> {
   const { heading, line } = FORMATS[format];
   await print(heading);
-  for await (const batch of inBatches(subscriptions, 500)) {
+  for await (const batch of inBatches(subscriptions)) {
     const views = batch.map((subscription) => viewOf(subscription, Date.now()));
     await print(
       views

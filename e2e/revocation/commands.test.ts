@@ -3,6 +3,15 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
+import { openEmbeddedStore } from '../../cli/stores/embedded.ts';
+import { limitReports, Recorder } from '../../gateway/sessions/reports.ts';
+import type { Session } from '../../gateway/sessions/session.ts';
+import { fromBase64url } from '../../protocol/base64url.ts';
+import { HandleKey } from '../../server/revocation/handles.ts';
+import { referenceOf } from '../../server/revocation/references.ts';
+import { encode, scalar } from '../../wasm-crypto/curve.ts';
+import { initCrypto, readKeyInfo } from '../../wasm-crypto/index.ts';
+import { createToken, tokenIndex } from '../../wasm-crypto/tokens.ts';
 import { anonpass, startDemo, type Demo } from '../support/demo.ts';
 
 let demo: Demo;
@@ -16,15 +25,15 @@ beforeAll(async () => {
 const operator = (...args: string[]) => anonpass([...args, '--data', demo.data]);
 const reader = (name: string, ...args: string[]) => anonpass(args, { ANONPASS_HOME: join(folder, name) });
 const status = async () => JSON.parse((await operator('revocation', 'status', '--json')).stdout);
+const descriptor = async () =>
+  (await fetch(`http://127.0.0.1:${new URL(demo.server).port}/.well-known/anonpass`)).json();
 const minute = (offset: number) => new Date(Date.now() + offset * 60_000).toISOString().slice(0, 16);
 
 test('a reader is revoked by its code, another is banned by site and time, and a third reads on', async () => {
   const names = ['revoked', 'banned', 'other'];
   await Promise.all(names.map((name, i) => reader(name, 'subscribe', demo.server, demo.codes[i]!)));
   expect((await reader('banned', 'fetch', demo.article)).status).toBe(0);
-  const { gateways } = await (
-    await fetch(`http://127.0.0.1:${new URL(demo.server).port}/.well-known/anonpass`)
-  ).json();
+  const { gateways } = await descriptor();
   const site = gateways[0].sites.find(({ origin }: any) => demo.article.startsWith(origin)).name;
 
   const sighting = ['ban', '--site', site.toUpperCase(), '--at', minute(-5), '--to', minute(5)];
@@ -55,6 +64,30 @@ test('a reader is revoked by its code, another is banned by site and time, and a
     stderr: expect.stringContaining('none was banned'),
   });
 }, 180_000);
+
+test('a session that tripped a limit is reported, banned by its reference, and let back in', async () => {
+  await initCrypto();
+  const key = readKeyInfo(fromBase64url((await descriptor()).keys[0]))!;
+  const index = tokenIndex(0, key.firstEpoch);
+  const reference = referenceOf({ keyId: key.keyId, index, token: encode(createToken(scalar(7), index)) });
+  const store = await openEmbeddedStore(join(demo.data, 'store'));
+  const recorder = new Recorder({ store, now: Date.now, keep: { limitReportHours: 1, accessHours: 0 } });
+  recorder.limitTripped({ binding: 'b', reference } as Session, { id: 'news', name: 'The News' }, 'parallel');
+  await expect.poll(() => limitReports(store), { timeout: 30_000 }).toHaveLength(1);
+  await store.close();
+
+  expect((await operator('revocation', 'reports')).stdout).toContain(
+    ` UTC  parallel  The News  ${reference}\n`,
+  );
+  expect((await operator('ban', reference)).stdout).toMatch(/^Banned\./);
+  expect((await operator('revocation', 'unban', reference)).stdout).toMatch(/^Lifted\./);
+  expect(JSON.stringify((await status()).bans)).not.toContain(reference);
+});
+
+test('the handle key that is printed is the one behind the published lists', async () => {
+  const { stdout } = await operator('revocation', 'handle-key');
+  expect(new HandleKey(stdout.trim()).jwk).toEqual((await descriptor()).revocation.key);
+});
 
 test('a roster is read as a spreadsheet saves it, and a bad one changes nothing', async () => {
   const roster = (name: string, content: string | Buffer) => {

@@ -1,11 +1,8 @@
 /** Addresses as people type them. */
 import { Origin, type Gateway } from '../../protocol/descriptor.ts';
 import { PATHS } from '../../protocol/http.ts';
+import { isLoopback } from '../../protocol/loopback.ts';
 import { Problem } from './problem.ts';
-
-export function isLoopback(hostname: string): boolean {
-  return /^((.+\.)?localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
-}
 
 /** Plain HTTP would give away the subscription code, except where no network sees it. */
 function needsNoTls(hostname: string): boolean {

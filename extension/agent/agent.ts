@@ -14,6 +14,7 @@ import { Records } from './records.ts';
 import { subscribe } from './registration.ts';
 import { Service } from './service.ts';
 import { transitCode } from './transit.ts';
+import { Turns } from './turns.ts';
 import { viewOf } from './view.ts';
 
 const DEFAULT_SLOT = 'main';
@@ -36,7 +37,7 @@ export function createAgent(options: AgentOptions): Agent {
     records,
     network: new Network(options.channels),
     prover: new Prover(),
-    lists: { turns: new Map(), followed: new Map() },
+    lists: { turns: new Turns(), followed: new Map() },
     clock,
     random,
     reupEpochs,

@@ -3,6 +3,7 @@
  * it was written. So seats that come out of one first rest for as long as their last user could have marked them.
  */
 import * as z from 'zod/mini';
+import { foldCode } from '../../protocol/codes.ts';
 import { Descriptor, Origin } from '../../protocol/descriptor.ts';
 import { epochAt, periodEndMs } from '../../protocol/epochs.ts';
 import type { Context } from './context.ts';
@@ -10,7 +11,7 @@ import { keyFrom } from './descriptors.ts';
 import { onThrowaway } from './line.ts';
 import { Problem } from './problem.ts';
 import { ServiceRecord } from './records.ts';
-import { foldCode, keep, newRecord } from './registration.ts';
+import { keep, newRecord } from './registration.ts';
 import { checkPassphrase, seal, unseal } from './sealed-file.ts';
 import { inUse, ownSeats, rest } from './seats.ts';
 import { MAX_SKEW_MS, ServerTime } from './server-time.ts';

@@ -5,10 +5,10 @@ import { periodEndMs, periodsOverlap, periodStartMs, type Period } from '../../p
 import { PATHS } from '../../protocol/http.ts';
 import type { ServiceInfo } from './api.ts';
 import type { Context } from './context.ts';
-import { onThrowaway, type Line } from './line.ts';
+import { callAlone, type Line } from './line.ts';
 import { Problem } from './problem.ts';
 import type { ServiceKey } from './records.ts';
-import { isProblem, persist } from './retry.ts';
+import { isProblem } from './retry.ts';
 import { isRevocable } from './revocation/verdicts.ts';
 import { MAX_SKEW_MS } from './server-time.ts';
 
@@ -20,6 +20,14 @@ export interface Published {
 
 export function fetchDescriptor(line: Line, url: string): Promise<Descriptor> {
   return line.call(Descriptor, { url, maxBytes: MAX_DESCRIPTOR_BYTES });
+}
+
+/** The server's own copy, asked for without identity. */
+export function fetchAlone(context: Context, server: string): Promise<Descriptor> {
+  return callAlone(context, server, Descriptor, {
+    url: server + PATHS.descriptor,
+    maxBytes: MAX_DESCRIPTOR_BYTES,
+  });
 }
 
 /** Keys among `known` are not checked again, since that takes pairings. */
@@ -43,9 +51,7 @@ export async function checkKeys(
 
 /** Asks, without identity, what a service publishes. */
 export async function discover(context: Context, server: string): Promise<Published> {
-  const descriptor = await onThrowaway(context, server, (line) =>
-    persist(context, () => fetchDescriptor(line, server + PATHS.descriptor)),
-  ).catch((cause: unknown) => {
+  const descriptor = await fetchAlone(context, server).catch((cause: unknown) => {
     if (!isProblem(cause, 'bad_answer', 'refused')) throw cause;
     throw new Problem('not_a_service', { source: server }, { cause });
   });

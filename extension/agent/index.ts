@@ -4,4 +4,3 @@ export type * from './credits/api.ts';
 export type * from './platform.ts';
 export { Problem, type ProblemCode, type ProblemReport } from './problem.ts';
 export { createAgent } from './agent.ts';
-export { fetchChannels } from './fetch-channel.ts';

@@ -1,10 +1,11 @@
 /** Calls over one channel. Whatever comes back is checked against a schema, or becomes a `Problem`. */
 import * as z from 'zod/mini';
-import { ErrorAnswer } from '../../protocol/http.ts';
+import { AUTH_SCHEME, ErrorAnswer, parseJson, PATHS } from '../../protocol/http.ts';
 import type { Context } from './context.ts';
 import type { Network } from './network.ts';
 import type { ChannelAnswer, ChannelPurpose, ChannelRequest } from './platform.ts';
 import { Problem, type ProblemCode } from './problem.ts';
+import { persist } from './retry.ts';
 
 const TIMEOUT_MS = 15_000;
 const MAX_ANSWER_BYTES = 64 * 1024;
@@ -48,14 +49,6 @@ export class Refused extends Problem {
       detail: plainText(message),
     });
     this.error = error;
-  }
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text.trim());
-  } catch {
-    return undefined;
   }
 }
 
@@ -123,4 +116,21 @@ export async function onThrowaway<T>(
   } finally {
     await line.hangUp();
   }
+}
+
+/** One call that is safe to repeat, on a throwaway channel. */
+export function callAlone<T>(
+  context: Context,
+  server: string,
+  schema: z.ZodMiniType<T>,
+  call: Call,
+): Promise<T> {
+  return onThrowaway(context, server, (line) => persist(context, () => line.call(schema, call)));
+}
+
+/** Tells a gateway that a secret is no longer in use. If it cannot be told, the admission still runs out by itself. */
+export async function signOff(context: Context, line: Line, gateway: string, secret: string): Promise<void> {
+  const authorization = `${AUTH_SCHEME} ${secret}`;
+  const call = { url: gateway + PATHS.session, method: 'DELETE', authorization, timeoutMs: 3000 } as const;
+  await persist(context, () => line.call(z.unknown(), call)).catch(() => undefined);
 }

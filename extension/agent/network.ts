@@ -1,10 +1,11 @@
 /** Opens channels only when they are used, and takes turns where only one can exist. */
 import type { Channel, ChannelAnswer, ChannelPurpose, ChannelRequest, Channels } from './platform.ts';
+import { Turns } from './turns.ts';
 
 export class Network {
   readonly #channels: Channels;
   readonly #open = new Map<ChannelPurpose, Promise<Channel>>();
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   #closed = false;
 
   constructor(channels: Channels) {
@@ -40,10 +41,7 @@ export class Network {
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    if (!this.#channels.exclusive) return work();
-    const result = this.#turn.then(work);
-    this.#turn = result.catch(() => undefined);
-    return result;
+    return this.#channels.exclusive ? this.#turns.take(work) : work();
   }
 
   #channelFor(purpose: ChannelPurpose): Promise<Channel> {

@@ -1,6 +1,7 @@
 /** The agent's use of wasm-crypto: it loads WebAssembly when first needed, and turns refusals into problems. */
 import { fromBase64url, toBase64url } from '../../protocol/base64url.ts';
 import * as scheme from '../../wasm-crypto/index.ts';
+import { isSubscriptionKey } from '../../wasm-crypto/key-info.ts';
 import { Problem, type ProblemCode } from './problem.ts';
 import type { ServiceKey } from './records.ts';
 import type { Showing } from './seats.ts';
@@ -43,7 +44,7 @@ export class Prover {
   async readKey(encoded: string): Promise<ServiceKey | undefined> {
     const bytes = fromBase64url(encoded);
     const info = blaming('bad_answer', () => scheme.readKeyInfo(bytes));
-    if (!info || !scheme.isSubscriptionKey(info)) return undefined;
+    if (!info || !isSubscriptionKey(info)) return undefined;
     await loadCrypto();
     const { keyId, epochSeconds, firstEpoch, lastEpoch, seats } = blaming('bad_answer', () =>
       scheme.decodePublicKey(bytes),

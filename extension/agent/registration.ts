@@ -7,18 +7,17 @@
 import { hkdf } from '@noble/hashes/hkdf.js';
 import { sha256 } from '@noble/hashes/sha2.js';
 import { fromBase64url, toBase64url } from '../../protocol/base64url.ts';
+import { foldCode, MAX_TYPED_LENGTH } from '../../protocol/codes.ts';
 import { PATHS, RegisterAnswer } from '../../protocol/http.ts';
 import { digest, randomBytes, utf8 } from './bytes.ts';
 import type { Context } from './context.ts';
 import { openWallet } from './credits/online.ts';
 import { chooseKey, discover, keyFrom } from './descriptors.ts';
-import { onThrowaway, Refused } from './line.ts';
+import { callAlone, Refused } from './line.ts';
 import { Problem } from './problem.ts';
 import type { Holding, ServiceKey, ServiceRecord } from './records.ts';
-import { isProblem, persist } from './retry.ts';
+import { isProblem } from './retry.ts';
 import { rest } from './seats.ts';
-
-const MAX_CODE_LENGTH = 200;
 
 /** What can go in a header: without the spaces and typographic dashes that pasting brings along. */
 function cleanCode(typed: string): string {
@@ -26,17 +25,8 @@ function cleanCode(typed: string): string {
     .normalize('NFKC')
     .replace(/[\s\p{Cf}]/gu, '')
     .replace(/[\p{Pd}\u2212]/gu, '-');
-  if (!/^[!-~]+$/.test(code) || code.length > MAX_CODE_LENGTH) throw new Problem('bad_code');
+  if (!/^[!-~]+$/.test(code) || code.length > MAX_TYPED_LENGTH) throw new Problem('bad_code');
   return code;
-}
-
-/** One spelling for all that a server may take as the same code. */
-export function foldCode(code: string): string {
-  return code
-    .toUpperCase()
-    .replace(/[^A-Z\d]/g, '')
-    .replaceAll('O', '0')
-    .replace(/[IL]/g, '1');
 }
 
 function deriveSeed(seed: string, code: string, key: ServiceKey): Uint8Array {
@@ -60,9 +50,7 @@ async function register(
     return record.pending.message;
   });
   const call = { url: server + PATHS.register, authorization: `Bearer ${code}`, body: { message } };
-  const { signature } = await onThrowaway(context, server, (line) =>
-    persist(context, () => line.call(RegisterAnswer, call)),
-  ).catch((error: unknown) => {
+  const { signature } = await callAlone(context, server, RegisterAnswer, call).catch((error: unknown) => {
     const early = error instanceof Refused && error.error === 'too_early';
     throw early ? new Problem('not_yet', { detail: error.report.detail }) : error;
   });

@@ -1,5 +1,7 @@
 /** A file under a passphrase: a JWE with PBES2 (PBKDF2-HMAC-SHA-512) and AES-256-GCM, inside a line of JSON. */
-import { CompactEncrypt, compactDecrypt, errors } from 'jose';
+import { JWEDecryptionFailed } from 'jose/errors';
+import { compactDecrypt } from 'jose/jwe/compact/decrypt';
+import { CompactEncrypt } from 'jose/jwe/compact/encrypt';
 import * as z from 'zod/mini';
 import { utf8 } from './bytes.ts';
 import { Problem } from './problem.ts';
@@ -8,7 +10,7 @@ const ALGORITHM = 'PBES2-HS512+A256KW';
 const ENCRYPTION = 'A256GCM';
 const ITERATIONS = 300_000;
 const MIN_PASSPHRASE_LENGTH = 8;
-export const MAX_FILE_LENGTH = 32 * 1024 * 1024;
+const MAX_FILE_LENGTH = 32 * 1024 * 1024;
 
 const SealedFile = z.object({
   format: z.literal('anonpass-backup'),
@@ -47,6 +49,6 @@ export async function unseal<T>(schema: z.ZodMiniType<T>, file: string, passphra
     });
     return z.parse(schema, JSON.parse(new TextDecoder().decode(plaintext)));
   } catch (error) {
-    throw new Problem(error instanceof errors.JWEDecryptionFailed ? 'wrong_passphrase' : 'bad_backup');
+    throw new Problem(error instanceof JWEDecryptionFailed ? 'wrong_passphrase' : 'bad_backup');
   }
 }

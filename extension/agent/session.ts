@@ -1,17 +1,16 @@
 /** One session's calls. It has its own secret, channel and idea of the time, and shares none of them. */
-import { decodeJwt } from 'jose';
+import { decodeJwt } from 'jose/jwt/decode';
 import * as z from 'zod/mini';
 import { fromBase64url } from '../../protocol/base64url.ts';
 import { epochEndMs } from '../../protocol/epochs.ts';
-import { AUTH_SCHEME, PATHS, SessionAnswer, TicketAnswer } from '../../protocol/http.ts';
+import { PATHS, SessionAnswer, TicketAnswer } from '../../protocol/http.ts';
 import { TicketClaims } from '../../protocol/tickets.ts';
 import { digest } from './bytes.ts';
 import type { Context } from './context.ts';
 import { grantAt } from './grants.ts';
-import { Line } from './line.ts';
+import { Line, signOff } from './line.ts';
 import { Problem } from './problem.ts';
 import type { ServiceRecord, StoredSession } from './records.ts';
-import { persist } from './retry.ts';
 import { hearOf } from './revocation/keeping.ts';
 import {
   disown,
@@ -125,17 +124,8 @@ export class LiveSession {
       disown(record, id);
       return record.sessions.find((session) => session.id === id)?.markedUntil ?? 0;
     });
-    for (const gateway of now < markedUntil ? gateways : []) {
-      const call = {
-        url: gateway + PATHS.session,
-        method: 'DELETE',
-        authorization: `${AUTH_SCHEME} ${secret}`,
-      } as const;
-      // If the gateway cannot be told, the session still runs out by itself.
-      await persist(this.#context, () => this.line.call(z.unknown(), { ...call, timeoutMs: 3000 })).catch(
-        () => undefined,
-      );
-    }
+    for (const gateway of now < markedUntil ? gateways : [])
+      await signOff(this.#context, this.line, gateway, secret);
     await this.line.hangUp();
     await this.#update((record) => {
       record.sessions = record.sessions.filter((session) => session.id !== id);

@@ -7,6 +7,7 @@ import { isProblem } from './retry.ts';
 import { seatAt } from './seats.ts';
 import { LiveSession } from './session.ts';
 import { start } from './starting.ts';
+import { Turns } from './turns.ts';
 
 /** Readers who all logged in on the first millisecond of an epoch would be known to have waited. */
 const MAX_JITTER_MS = 1000;
@@ -23,7 +24,7 @@ export class Slot {
   /** Aborted by `release` and `disconnect`, for the calls of `connect` that came before. */
   #wanted = new AbortController();
   readonly #connecting = new Map<string | undefined, Promise<Session>>();
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(context: Context, server: string, name: string) {
     this.#context = context;
@@ -50,7 +51,7 @@ export class Slot {
 
   release(): Promise<void> {
     this.#cancel();
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       await this.#stopRenewing();
       await this.#session?.line.hangUp();
       this.#report(undefined);
@@ -59,7 +60,7 @@ export class Slot {
 
   disconnect(): Promise<void> {
     this.#cancel();
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       await this.#stopRenewing();
       const live = this.#session;
       this.#session = undefined;
@@ -79,9 +80,11 @@ export class Slot {
     if (signal.aborted) return Promise.reject(new Problem('cancelled'));
     const shared = this.#connecting.get(gateway);
     if (shared) return shared;
-    const connecting = this.#inTurn(() => this.#admit(gateway, signal)).finally(() => {
-      if (this.#connecting.get(gateway) === connecting) this.#connecting.delete(gateway);
-    });
+    const connecting = this.#turns
+      .take(() => this.#admit(gateway, signal))
+      .finally(() => {
+        if (this.#connecting.get(gateway) === connecting) this.#connecting.delete(gateway);
+      });
     this.#connecting.set(gateway, connecting);
     return connecting;
   }
@@ -176,11 +179,5 @@ export class Slot {
   #report(status: Slot['status']): void {
     this.status = status;
     this.#context.changed(this.#server);
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#queue.then(work);
-    this.#queue = result.catch(() => undefined);
-    return result;
   }
 }

@@ -1,4 +1,5 @@
 /** Addresses that mean something to the extension on sites that are not its services'. */
+import { LINK_PATH } from '../../protocol/codes.ts';
 import type { Gateway } from '../../protocol/descriptor.ts';
 import { isWithin } from './scope.ts';
 
@@ -26,5 +27,5 @@ export function proxiedAddress(gateways: readonly Gateway[], url: string | undef
 export function subscriptionLink(url: string | undefined): { server: string; code: string } | undefined {
   const link = parseWebAddress(url);
   const code = new URLSearchParams(link?.hash.slice(1)).get('code');
-  return link && code && link.pathname === '/anonpass/subscribe' ? { server: link.origin, code } : undefined;
+  return link && code && link.pathname === LINK_PATH ? { server: link.origin, code } : undefined;
 }

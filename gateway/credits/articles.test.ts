@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { newSecret, SERVER } from '../../e2e/support/issuer.ts';
 import { ARTICLE_HEADER, ARTICLE_TICKET_TYPE, PRICE_HEADER } from '../../protocol/credits.ts';
 import { TICKET_TYPE } from '../../protocol/tickets.ts';
-import { describeGateway, GatewaySettings, limitReports } from '../index.ts';
+import { describeGateway, GatewaySettings } from '../index.ts';
+import { limitReports } from '../sessions/reports.ts';
 import { EPOCH, GATEWAY, startNews } from '../testing/gateway.ts';
 import { endless, follow, startSite } from '../testing/http.ts';
 

@@ -1,9 +1,9 @@
 import type { RequestListener } from 'node:http';
 import { describe, expect, test } from 'vitest';
-import { limitReports, visits } from '../index.ts';
 import { EPOCH, startNews } from '../testing/gateway.ts';
 import { endless, follow, until } from '../testing/http.ts';
 import { newSecret } from '../../e2e/support/issuer.ts';
+import { limitReports, visits } from './reports.ts';
 
 const sized: RequestListener = ({ url }, response) => {
   response.writeHead(200, { 'content-type': 'audio/mpeg' }).end(Buffer.alloc(Number(url!.slice(1)) || 1));

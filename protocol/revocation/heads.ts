@@ -1,5 +1,8 @@
 /** The schedule of a service's list. Each version has a signed head, a JWT under ES256, in the descriptor. */
-import { decodeJwt, importJWK, jwtVerify, type JWK } from 'jose';
+import type { JWK } from 'jose';
+import { decodeJwt } from 'jose/jwt/decode';
+import { jwtVerify } from 'jose/jwt/verify';
+import { importJWK } from 'jose/key/import';
 import * as z from 'zod/mini';
 import { AnonPassError } from '../errors.ts';
 import { Bytes } from '../http.ts';

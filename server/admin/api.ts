@@ -11,8 +11,9 @@ import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import * as z from 'zod';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
-import { RECEIPT_TTL_MS } from '../subscriptions/records.ts';
-import type { Repeatable } from '../subscriptions/subscriptions.ts';
+import { RECEIPT_TTL_MS, SubscriptionRecords } from '../subscriptions/records.ts';
+import { publicFields, type Subscription } from '../subscriptions/subscription.ts';
+import { noSuchSubscription, type Repeatable } from '../subscriptions/subscriptions.ts';
 
 /** Routes added to it need the admin token, are checked against their zod schemas, and appear in openapi.json. */
 export type AdminApi = FastifyInstance<
@@ -49,4 +50,11 @@ export async function repeatable({ store, vault }: Base, request: FastifyRequest
   if ((await store.claim({ value, keys: [{ key, ttlMs: RECEIPT_TTL_MS }] })) === 'claimed')
     return { idempotencyKey };
   throw new AnonPassError('conflict', 'This Idempotency-Key was used for a different request.');
+}
+
+/** The subscription that a path names. A code or a reference in a path would reach logs, so only an id will do. */
+export async function subscriptionAt(base: Base, id: string): Promise<Subscription> {
+  const found = await new SubscriptionRecords(base).byId(id);
+  if (!found) throw noSuchSubscription();
+  return publicFields(found);
 }

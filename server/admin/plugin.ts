@@ -9,7 +9,7 @@ import {
 } from 'fastify-type-provider-zod';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { openBase, type Base } from '../base.ts';
-import { addVoucherRoutes } from '../credits/routes.ts';
+import { addVoucherRoutes } from '../credits/admin.ts';
 import { answerByProtocol } from '../http.ts';
 import { KeyReport, reportKeys } from '../keys/report.ts';
 import { anonpassMonitoring, requireToken } from '../monitoring/plugin.ts';

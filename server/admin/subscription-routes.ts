@@ -1,6 +1,5 @@
 import { Readable } from 'node:stream';
 import * as z from 'zod';
-import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
 import {
   MAX_REFERENCE_LENGTH,
@@ -8,9 +7,9 @@ import {
   type Status,
   type Subscription,
 } from '../subscriptions/subscription.ts';
-import { Subscriptions, type Issued, type Term } from '../subscriptions/subscriptions.ts';
+import { noSuchSubscription, Subscriptions, type Issued, type Term } from '../subscriptions/subscriptions.ts';
 import { SubscriptionView, viewOf } from '../subscriptions/view.ts';
-import { IdempotencyHeader as headers, Refused, repeatable, type AdminApi } from './api.ts';
+import { IdempotencyHeader as headers, Refused, repeatable, subscriptionAt, type AdminApi } from './api.ts';
 
 const PATH = '/v1/subscriptions';
 const params = z.object({ id: z.string() });
@@ -46,7 +45,7 @@ function termOf({ until, days }: z.infer<typeof TermFields>): Term {
 export function addSubscriptionRoutes(api: AdminApi, base: Base): void {
   const subscriptions = new Subscriptions(base);
   const one = (subscription: Subscription | undefined): z.infer<typeof One> => {
-    if (!subscription) throw new AnonPassError('not_found', 'There is no such subscription.');
+    if (!subscription) throw noSuchSubscription();
     return { subscription: viewOf(subscription, base.clock()) };
   };
   const withCode = ({ subscription, code }: Issued): z.infer<typeof WithCode> => ({
@@ -120,10 +119,7 @@ export function addSubscriptionRoutes(api: AdminApi, base: Base): void {
   api.get(
     `${PATH}/:id`,
     { schema: { operationId: 'getSubscription', summary: 'Read a subscription', params, response } },
-    async (request) => {
-      const found = await subscriptions.find(request.params.id);
-      return one(found?.id === request.params.id ? found : undefined);
-    },
+    async (request) => one(await subscriptionAt(base, request.params.id)),
   );
 
   api.post(

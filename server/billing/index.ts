@@ -1,7 +1,7 @@
 /** The ways to get a code other than from the operator's hand. */
 import type { FastifyInstance } from 'fastify';
+import { LINK_PATH } from '../../protocol/codes.ts';
 import type { Base } from '../base.ts';
-import { LINK_PATH } from '../subscriptions/codes.ts';
 import type { BillingEvents } from './events.ts';
 import { addOidc } from './oidc.ts';
 import { LINK_PAGE, sendPage } from './pages.ts';

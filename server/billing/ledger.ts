@@ -4,7 +4,7 @@
  */
 import type { Base } from '../base.ts';
 import { cancelVoucher, createVoucher } from '../credits/vouchers.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { encodeRecord, readRecord } from '../records.ts';
 import { SubscriptionRecords } from '../subscriptions/records.ts';
 import { DAY_MS, publicFields, statusAt } from '../subscriptions/subscription.ts';
 import type { BillingEvents } from './events.ts';
@@ -149,8 +149,7 @@ export class Ledger {
     });
   }
 
-  async #get<T extends object>(kind: string, id: string): Promise<T | undefined> {
-    const text = await this.#base.store.get(this.#key(kind, id));
-    return text === undefined ? undefined : decodeRecord<T>(text);
+  #get<T extends object>(kind: string, id: string): Promise<T | undefined> {
+    return readRecord(this.#base.store, this.#key(kind, id));
   }
 }

@@ -6,10 +6,10 @@ import { html } from '../../protocol/html.ts';
 import type { Base } from '../base.ts';
 import { describeFault } from '../http.ts';
 import { decodeRecord, encodeRecord } from '../records.ts';
-import type { OidcSettings } from '../settings.ts';
 import { SubscriptionRecords } from '../subscriptions/records.ts';
 import { DAY_MS } from '../subscriptions/subscription.ts';
 import { codePage, notice, sendPage, type Page } from './pages.ts';
+import type { OidcSettings } from './settings.ts';
 
 const START_PATH = '/anonpass/v1/oidc/start';
 const CALLBACK_PATH = '/anonpass/v1/oidc/callback';

@@ -1,8 +1,9 @@
 /** The pages that hand a new subscriber their code. */
 import type { FastifyReply } from 'fastify';
-import { html, Html } from '../../protocol/html.ts';
+import { subscriptionLink } from '../../protocol/codes.ts';
+import { html, Html, htmlDocument } from '../../protocol/html.ts';
+import { sendHtml } from '../pages.ts';
 import type { ServerSettings } from '../settings.ts';
-import { subscriptionLink } from '../subscriptions/codes.ts';
 
 export interface Page {
   readonly title: string;
@@ -24,34 +25,13 @@ export function sendPage(
   { name, contact }: ServerSettings,
   { title, body, status = 200 }: Page,
 ): FastifyReply {
-  const page = html`<!doctype html>
-    <html lang="en">
-      <head>
-        <meta charset="utf-8" />
-        <meta name="viewport" content="width=device-width, initial-scale=1" />
-        <title>${title} · ${name}</title>
-        <style>
-          ${STYLE}
-        </style>
-      </head>
-      <body>
-        <main>
-          <p class="service">${name}</p>
-          <h1>${title}</h1>
-          ${body}
-        </main>
-        ${contact !== undefined && html`<footer><p>For help: ${contact}</p></footer>`}
-      </body>
-    </html>`;
-  return reply
-    .code(status)
-    .type('text/html; charset=utf-8')
-    .header('referrer-policy', 'no-referrer')
-    .header(
-      'content-security-policy',
-      "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-    )
-    .send(page.markup);
+  const content = html`<main>
+      <p class="service">${name}</p>
+      <h1>${title}</h1>
+      ${body}
+    </main>
+    ${contact !== undefined && html`<footer><p>For help: ${contact}</p></footer>`}`;
+  return sendHtml(reply.code(status), htmlDocument(`${title} · ${name}`, STYLE, content));
 }
 
 export function notice(status: number, title: string, text: string | Html): Page {

@@ -2,9 +2,9 @@
 import * as z from 'zod';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { MAX_AMOUNT } from '../credits/settings.ts';
-import type { StripeSettings } from '../settings.ts';
 import { DAY_MS } from '../subscriptions/subscription.ts';
 import type { Ledger } from './ledger.ts';
+import type { StripeSettings } from './settings.ts';
 
 const Id = z.string().min(1).max(255);
 const Milliseconds = z.int().transform((seconds) => seconds * 1000);

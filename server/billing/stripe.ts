@@ -3,10 +3,10 @@ import type { FastifyInstance } from 'fastify';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
 import { call } from '../http.ts';
-import type { StripeSettings } from '../settings.ts';
 import type { BillingEvents } from './events.ts';
 import { Ledger } from './ledger.ts';
 import { codePage, notice, sendPage, voucherPage } from './pages.ts';
+import type { StripeSettings } from './settings.ts';
 import { applyEvent } from './stripe-events.ts';
 
 const MAX_EVENT_BYTES = 1024 * 1024;

@@ -2,9 +2,9 @@
 import { createHash } from 'node:crypto';
 import { fromBase64url, toBase64url } from '../../protocol/base64url.ts';
 import type { Store } from '../../protocol/store.ts';
-import { identifyDoubleSpender, readRecord } from '../../wasm-crypto/credits/index.ts';
+import { identifyDoubleSpender, readSpendRecord } from '../../wasm-crypto/credits/index.ts';
 import { initCrypto } from '../../wasm-crypto/index.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { decodeRecord, encodeRecord, keepFirst } from '../records.ts';
 import { accountOf, type Account } from './accounts.ts';
 import { serialTtlMs, type CreditsKey } from './keys.ts';
 import { serialKey, type Spent } from './ledger.ts';
@@ -31,16 +31,13 @@ export async function fileRecords(
   nowMs: number,
 ): Promise<void> {
   await initCrypto();
-  const readable = records.map((record) => ({ record, ...readRecord(fromBase64url(record)) }));
+  const readable = records.map((record) => ({ record, ...readSpendRecord(fromBase64url(record)) }));
   await Promise.all(
     readable.map(async ({ record, keyId, serial }) => {
       const creditsKey = keys.find((key) => key.keyId === toBase64url(keyId));
       if (creditsKey === undefined) return;
-      const [key, ttlMs] = [serialKey(serial), serialTtlMs(creditsKey, nowMs)];
-      const put = [{ key, value: encodeRecord({ record } satisfies Spent), ttlMs }];
-      if (await store.commit({ expect: [{ key, value: undefined }], put, durable: true })) return;
-
-      const earlier = decodeRecord<Spent>((await store.get(key))!).record;
+      const ttlMs = serialTtlMs(creditsKey, nowMs);
+      const earlier = (await keepFirst<Spent>(store, serialKey(serial), { record }, ttlMs)).kept.record;
       if (earlier === record) return;
       const clash: Clash = { records: [earlier, record] };
       const name = CLASH_PREFIX + createHash('sha256').update(record).digest('base64url');

@@ -7,7 +7,7 @@ import { toBase64url } from '../../protocol/base64url.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Store } from '../../protocol/store.ts';
 import { readTransaction, type Transaction } from '../../wasm-crypto/credits/index.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { encodeRecord, parseRecord } from '../records.ts';
 import type { Checked, TransactionJob } from './jobs.ts';
 import { serialTtlMs, type CreditsKey } from './keys.ts';
 
@@ -74,7 +74,7 @@ export class Posting {
     const key = await this.#parts.findKey(toBase64url(this.transaction.keyId));
     for (;;) {
       const stored = await store.get(this.#key);
-      let spent = stored === undefined ? undefined : decodeRecord<Spent>(stored);
+      let spent = parseRecord<Spent>(stored);
       // The second request is not kept: nothing was lost to it, so nobody need be named.
       if (spent && spent.request !== this.id) {
         throw new AnonPassError(
@@ -114,7 +114,7 @@ export async function useOnce<T extends object>(
 ): Promise<T | undefined> {
   for (;;) {
     const stored = await store.get(key);
-    const record = stored === undefined ? undefined : decodeRecord<T & { usedBy?: string }>(stored);
+    const record = parseRecord<T & { usedBy?: string }>(stored);
     if (record === undefined || (record.usedBy ?? usedBy) !== usedBy) return undefined;
     const put = [{ key, value: encodeRecord({ ...record, usedBy }) }];
     if (await store.commit({ expect: [{ key, value: stored }], put, durable: true })) return record;

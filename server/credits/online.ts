@@ -1,8 +1,8 @@
 /** The server as a terminal: it moves wallets to the next key, redeems vouchers and sells articles. */
 import { createHash } from 'node:crypto';
-import * as z from 'zod/mini';
 import { ARTICLE_TICKET_TYPE, Intent, ONLINE_TERMINAL, type ArticleClaims } from '../../protocol/credits.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
+import { parseJson } from '../../protocol/http.ts';
 import type { Service } from '../service.ts';
 import { signTicket } from '../tickets.ts';
 import { jobModule } from '../workers/pool.ts';
@@ -14,14 +14,6 @@ import { redeemVoucher } from './vouchers.ts';
 export const JOBS = jobModule<typeof import('./jobs.ts')>('#built/server/credits/jobs.js');
 
 const declined = (reason: string): Decision => ({ change: 0, declined: reason });
-
-function readIntent(text: string): Intent | undefined {
-  try {
-    return z.parse(Intent, JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
 
 function isPurchase({ transaction: { operation } }: Posting, intent: Intent | undefined): boolean {
   return intent?.for === 'article' && (operation === 'spend' || operation === 'vfy');
@@ -54,7 +46,7 @@ export class OnlineTerminal {
     if (!createHash('sha256').update(intentText).digest().equals(posting.transaction.purpose)) {
       throw new AnonPassError('bad_proof', 'The transaction was made for another purpose.');
     }
-    const intent = readIntent(intentText);
+    const intent = Intent.safeParse(parseJson(intentText)).data;
     // One wallet could otherwise fill the store with serials for nothing. A refusal here spends no state.
     if (!isPurchase(posting, intent) || posting.transaction.amount === 0) await limitUnpaid();
     const { answer, change, declined, at } = await posting.settle(await this.#decide(posting, intent));

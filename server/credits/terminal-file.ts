@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { toBase64url } from '../../protocol/base64url.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
+import { parseJson } from '../../protocol/http.ts';
 import type { Base } from '../base.ts';
 import type { CreditsKey } from './keys.ts';
 
@@ -36,9 +37,7 @@ export function writeTerminalFile(base: Base, terminal: string, keys: readonly C
 }
 
 export function readTerminalFile(text: string): TerminalFile {
-  try {
-    return TerminalFile.parse(JSON.parse(text.trim()));
-  } catch {
-    throw new AnonPassError('malformed', 'This is not a file from "anonpass credits terminal", version 1.');
-  }
+  const { data } = TerminalFile.safeParse(parseJson(text));
+  if (data) return data;
+  throw new AnonPassError('malformed', 'This is not a file from "anonpass credits terminal", version 1.');
 }

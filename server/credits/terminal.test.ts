@@ -59,7 +59,11 @@ test('a reserve settles at a cost or a reward within it, and in full when it is 
     const { request, finish } = take(wallet, await point.offer(charge));
     const reservation = await point.accept(request);
     expect(reservation).not.toHaveProperty('answer');
-    expect([reservation.isFirst, (await point.accept(request)).isFirst]).toEqual([true, false]);
+    shop.time.now += 1000;
+    expect([reservation.isFirst, await point.accept(request)]).toEqual([
+      true,
+      { ...reservation, isFirst: false },
+    ]);
     await expect(point.settle(reservation.offer, -9)).rejects.toMatchObject({ code: 'malformed' });
     wallet = finish(await point.settle(reservation.offer, change));
     expect(wallet.balance).toBe(balance);

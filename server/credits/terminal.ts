@@ -7,7 +7,7 @@ import { AnonPassError } from '../../protocol/errors.ts';
 import type { Store } from '../../protocol/store.ts';
 import { NONCE_BYTES } from '../../wasm-crypto/credits/index.ts';
 import { initCrypto } from '../../wasm-crypto/index.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { decodeRecord, encodeRecord, keepFirst, readRecord } from '../records.ts';
 import { checkTransaction } from './jobs.ts';
 import { Posting, useOnce, type Decision, type LedgerParts } from './ledger.ts';
 import { MAX_AMOUNT } from './settings.ts';
@@ -116,21 +116,23 @@ export class Terminal {
     if (operation !== 'reserve')
       return this.#settle(posting, { change: operation === 'accum' ? amount : 0 - amount });
 
-    const key = this.#reservationKey(nonce);
-    const reservation = { offer: nonce, amount, since: this.#parts.clock() };
-    const value = encodeRecord({ ...reservation, message: toBase64url(request) } satisfies OpenReservation);
-    const expect = [{ key, value: undefined }];
-    const isFirst = await this.#store.commit({ expect, put: [{ key, value }], durable: true });
-    return { ...reservation, isFirst };
+    const open: OpenReservation = {
+      offer: nonce,
+      amount,
+      since: this.#parts.clock(),
+      message: toBase64url(request),
+    };
+    const { kept, isFirst } = await keepFirst(this.#store, this.#reservationKey(nonce), open);
+    return { offer: nonce, amount, since: kept.since, isFirst };
   }
 
   /** Ends a reservation with a cost (below 0) or a reward, of at most its amount. Throws `not_found` or `malformed`. */
   async settle(offer: string, change: number): Promise<Receipt> {
     const key = this.#reservationKey(offer);
-    const stored = await this.#store.get(key);
-    if (stored === undefined) throw new AnonPassError('not_found', 'There is no such open reservation.');
-    const { message } = decodeRecord<OpenReservation>(stored);
-    const receipt = await this.#settle(new Posting(this.#parts, fromBase64url(message)), { change });
+    const open = await readRecord<OpenReservation>(this.#store, key);
+    if (!open) throw new AnonPassError('not_found', 'There is no such open reservation.');
+
+    const receipt = await this.#settle(new Posting(this.#parts, fromBase64url(open.message)), { change });
     await this.#tidy(key);
     return receipt;
   }

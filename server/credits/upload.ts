@@ -1,9 +1,9 @@
 /** An offline terminal's records, on their way to the server. */
-import { request } from 'undici';
 import { CREDIT_PATHS, MAX_RECORDS_PER_CALL } from '../../protocol/credits.ts';
 import { AnonPassError, isErrorCode } from '../../protocol/errors.ts';
-import { ErrorAnswer } from '../../protocol/http.ts';
+import { ErrorAnswer, MAX_BODY_BYTES } from '../../protocol/http.ts';
 import type { Entry, Store } from '../../protocol/store.ts';
+import { ask } from '../outbound.ts';
 import { decodeRecord } from '../records.ts';
 import { SERIAL_PREFIX, type Spent } from './ledger.ts';
 import type { TerminalFile } from './terminal-file.ts';
@@ -11,23 +11,14 @@ import type { TerminalFile } from './terminal-file.ts';
 const TIMEOUT_MS = 30_000;
 
 async function send({ server, token }: TerminalFile, records: string[]): Promise<void> {
-  const url = new URL(CREDIT_PATHS.records, server);
-  const headers = { host: url.host, authorization: `Bearer ${token}`, 'content-type': 'application/json' };
-  // Node does not always resolve these names.
-  if (url.hostname.endsWith('.localhost')) url.hostname = '127.0.0.1';
-  const options = {
-    method: 'POST',
-    headers,
-    body: JSON.stringify({ records }),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  };
-  const response = await request(url, options).catch((cause: unknown) => {
+  const question = { body: { records }, token, timeoutMs: TIMEOUT_MS, maxBytes: MAX_BODY_BYTES };
+  const { status, json } = await ask(server + CREDIT_PATHS.records, question).catch((cause: unknown) => {
     throw new AnonPassError('unavailable', 'The server could not be reached. The records are kept.', {
       cause,
     });
   });
-  const { data: refusal } = ErrorAnswer.safeParse(await response.body.json().catch(() => undefined));
-  if (response.statusCode === 200) return;
+  if (status === 200) return;
+  const { data: refusal } = ErrorAnswer.safeParse(json);
   throw new AnonPassError(
     isErrorCode(refusal?.error) ? refusal.error : 'unavailable',
     refusal?.message ?? 'The server did not take the records.',

@@ -1,9 +1,9 @@
 /** One-time vouchers. The store has only a keyed hash of each. */
 import { randomUUID } from 'node:crypto';
-import { readVoucher } from '../../protocol/credits.ts';
+import { readVoucher } from '../../protocol/codes.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
-import { encodeRecord } from '../records.ts';
+import { keepFirst } from '../records.ts';
 import { formatCode, makeCode } from '../subscriptions/codes.ts';
 import { useOnce } from './ledger.ts';
 import { MAX_AMOUNT } from './settings.ts';
@@ -28,12 +28,7 @@ export async function createVoucher(
   }
   const secret = base.vault.hash('voucher', `${amount} ${reference}`);
   const voucher = `${amount}-${formatCode(makeCode(secret.toString('hex', 30), secret))}`;
-  const key = keyOf(base, voucher);
-  await base.store.commit({
-    expect: [{ key, value: undefined }],
-    put: [{ key, value: encodeRecord({ amount }) }],
-    durable: true,
-  });
+  await keepFirst(base.store, keyOf(base, voucher), { amount });
   return voucher;
 }
 

@@ -5,7 +5,7 @@ import type { Descriptor } from '../../protocol/descriptor.ts';
 import type { Period } from '../../protocol/epochs.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { encodeRecord, parseRecord } from '../records.ts';
 import { advance, EMPTY_RING, RING_KEY, type KeySeries, type Ring } from './ring.ts';
 
 export const SUBSCRIPTION_SERIES = 'subscription';
@@ -94,7 +94,7 @@ export class Keyring {
     for (;;) {
       const nowMs = clock();
       const [text, aheadMs] = await Promise.all([store.get(RING_KEY), skewMs(this.#base)]);
-      const stored = text === undefined ? EMPTY_RING : decodeRecord<Ring>(text);
+      const stored = parseRecord<Ring>(text) ?? EMPTY_RING;
       // A store that was wiped or rolled back gets the keys again, since readers hold credentials under them.
       const newest = stored.revision >= this.#ring.revision ? stored : this.#ring;
       // A machine whose clock is ahead would drop the keys in use, for every replica and for good.

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { periodEndMs, periodStartMs, type Period } from '../../protocol/epochs.ts';
 import type { Base } from '../base.ts';
-import { decodeRecord } from '../records.ts';
+import { readRecord } from '../records.ts';
 import { DAY_MS } from '../subscriptions/subscription.ts';
 import { EMPTY_RING, RING_KEY, type Ring } from './ring.ts';
 
@@ -41,8 +41,7 @@ export async function countHolder(
 }
 
 export async function reportKeys({ store, clock }: Base): Promise<KeyReport> {
-  const text = await store.get(RING_KEY);
-  const ring = text === undefined ? EMPTY_RING : decodeRecord<Ring>(text);
+  const ring = (await readRecord<Ring>(store, RING_KEY)) ?? EMPTY_RING;
   const holders = await Promise.all(ring.periodKeys.map((key) => store.get(holdersKey(key.keyId))));
   const nowMs = clock();
   const state = (fromMs: number, untilMs: number): KeyState =>

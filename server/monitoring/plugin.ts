@@ -3,7 +3,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { answerByProtocol, bearerOf, isToken } from '../http.ts';
 import type { MonitoringOptions } from '../options.ts';
-import { AdminToken } from '../settings.ts';
+import { BearerToken } from '../setting-types.ts';
 
 type Guard = (request: FastifyRequest, reply: FastifyReply) => Promise<void>;
 
@@ -16,7 +16,7 @@ function basicPasswordOf(request: FastifyRequest): string {
 
 /** A browser resends Basic credentials by itself, for any site that asks, so they must never guard a change. */
 export function requireToken(token: string, scheme: 'Bearer' | 'Basic' = 'Bearer'): Guard {
-  if (!AdminToken.safeParse(token).success) {
+  if (!BearerToken.safeParse(token).success) {
     throw new TypeError('The admin token must be 16 or more printable characters, without spaces.');
   }
   return async (request, reply) => {

@@ -1,7 +1,8 @@
-/** The status page. It has no script: its plots are SVG, and it reloads itself. */
-import { html, Html } from '../../protocol/html.ts';
+/** The status page. It has no script: its plots are SVG. */
+import { minuteText } from '../../protocol/epochs.ts';
+import { html, Html, htmlDocument } from '../../protocol/html.ts';
 import type { KeyReport } from '../keys/report.ts';
-import { SAMPLE_MS, type Sample } from './history.ts';
+import type { Sample } from './history.ts';
 
 const WIDTH = 400;
 const HEIGHT = 100;
@@ -30,7 +31,6 @@ const STYLE = new Html(`
 const figure = (value: number): string => value.toLocaleString('en', { maximumFractionDigits: 1 });
 const timeOfDay = (sample?: Sample): string =>
   sample ? new Date(sample.timeMs).toISOString().slice(11, 19) : '';
-const minute = (iso: string): string => iso.slice(0, 16).replace('T', ' ');
 
 function plot(samples: readonly Sample[], [field, title]: (typeof PLOTS)[number]): Html {
   const values = samples.map((sample) => sample[field]);
@@ -59,8 +59,8 @@ function keyTable(keys: KeyReport | undefined): Html {
         <td><code>${key.keyId.slice(0, 12)}</code></td>
         <td>${key.series}</td>
         <td>${key.state}</td>
-        <td>${minute(key.from)}</td>
-        <td>${minute(key.until)}</td>
+        <td>${minuteText(key.from)}</td>
+        <td>${minuteText(key.until)}</td>
         <td>${key.seats}</td>
         <td><b>${figure(key.holders)}</b></td>
       </tr>`,
@@ -75,26 +75,13 @@ function keyTable(keys: KeyReport | undefined): Html {
 }
 
 export function statusPage(name: string, samples: readonly Sample[], keys: KeyReport | undefined): Html {
-  return html`<!doctype html>
-    <html lang="en">
-      <head>
-        <meta charset="utf-8" />
-        <meta name="viewport" content="width=device-width, initial-scale=1" />
-        <meta http-equiv="refresh" content="${SAMPLE_MS / 1000}" />
-        <title>${name}: status</title>
-        <style>
-          ${STYLE}
-        </style>
-      </head>
-      <body>
-        <main>
-          <h1>${name}</h1>
-          <p>This server over the last half hour. Times are UTC.</p>
-          <div class="plots">${PLOTS.map((which) => plot(samples, which))}</div>
-          <h2>Keys</h2>
-          <p>A key's holders are the crowd in which each of them hides.</p>
-          ${keyTable(keys)}
-        </main>
-      </body>
-    </html>`;
+  const body = html`<main>
+    <h1>${name}</h1>
+    <p>This server over the last half hour. Times are UTC.</p>
+    <div class="plots">${PLOTS.map((which) => plot(samples, which))}</div>
+    <h2>Keys</h2>
+    <p>A key's holders are the crowd in which each of them hides.</p>
+    ${keyTable(keys)}
+  </main>`;
+  return htmlDocument(`${name}: status`, STYLE, body);
 }

@@ -4,6 +4,7 @@ import { Gauge } from 'prom-client';
 import type { Base } from '../base.ts';
 import { reportKeys, type KeyReport } from '../keys/report.ts';
 import type { AdminOptions } from '../options.ts';
+import { sendHtml } from '../pages.ts';
 import { History, SAMPLE_MS } from './history.ts';
 import { requireToken } from './plugin.ts';
 import { statusPage } from './status-page.ts';
@@ -34,12 +35,9 @@ export function addStatus(app: FastifyInstance, base: Base, { registry, token }:
   const schema = { hide: true };
   app.get('/', { schema }, (_request, reply) => reply.redirect('status'));
   app.get('/status', { schema, onRequest: requireToken(token, 'Basic') }, async (_request, reply) =>
-    reply
-      .type('text/html; charset=utf-8')
-      .header(
-        'content-security-policy',
-        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-      )
-      .send(statusPage(base.settings.name, history.samples, await keys()).markup),
+    sendHtml(
+      reply.header('refresh', SAMPLE_MS / 1000),
+      statusPage(base.settings.name, history.samples, await keys()),
+    ),
   );
 }

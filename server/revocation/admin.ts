@@ -1,11 +1,9 @@
 /** Revocation in the admin API. Every call but a reissue is safe to repeat as it is. */
 import * as z from 'zod';
-import { AnonPassError } from '../../protocol/errors.ts';
 import { MAX_BANS, MAX_HANDLES } from '../../protocol/revocation/http.ts';
-import { IdempotencyHeader, Refused, repeatable, type AdminApi } from '../admin/api.ts';
+import { IdempotencyHeader, Refused, repeatable, subscriptionAt, type AdminApi } from '../admin/api.ts';
 import type { Base } from '../base.ts';
-import { MAX_REFERENCE_LENGTH, type Subscription } from '../subscriptions/subscription.ts';
-import { Subscriptions } from '../subscriptions/subscriptions.ts';
+import { MAX_REFERENCE_LENGTH } from '../subscriptions/subscription.ts';
 import { revocationsOf, type Revocations } from './revocations.ts';
 import { RevocationStatus } from './status.ts';
 
@@ -35,12 +33,6 @@ export function addRevocationRoutes(api: AdminApi, base: Base): void {
     return { changed: await work(revocations), inForceBy: (await revocations.status()).inForceBy };
   }
 
-  async function subscription(id: string): Promise<Subscription> {
-    const found = await new Subscriptions(base).find(id);
-    if (found?.id === id) return found;
-    throw new AnonPassError('not_found', 'There is no such subscription.');
-  }
-
   api.get(
     '/v1/revocation',
     {
@@ -60,7 +52,8 @@ export function addRevocationRoutes(api: AdminApi, base: Base): void {
     api.post(
       `/v1/subscriptions/:id/${action}`,
       { schema: { operationId: `${action}Subscription`, summary, params, response } },
-      (request) => change(async (revocations) => revocations[action](await subscription(request.params.id))),
+      (request) =>
+        change(async (revocations) => revocations[action](await subscriptionAt(base, request.params.id))),
     );
   }
 
@@ -78,7 +71,7 @@ export function addRevocationRoutes(api: AdminApi, base: Base): void {
     async (request) => {
       const revocations = await revocationsOf(base);
       const code = await revocations.reissue(
-        await subscription(request.params.id),
+        await subscriptionAt(base, request.params.id),
         await repeatable(base, request),
       );
       return { code, inForceBy: (await revocations.status()).inForceBy };

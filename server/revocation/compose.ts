@@ -1,7 +1,8 @@
 /** From the ledger to the next version of the list. This runs in a worker thread, for seconds if the list is long. */
 import { MAX_HANDLES, MAX_PART_BYTES, type ListPart } from '../../protocol/revocation/http.ts';
 import * as lists from '../../wasm-crypto/revocation/index.ts';
-import { excludedBy, parseRecord } from './ledger.ts';
+import { parseRecord } from '../records.ts';
+import { excludedBy } from './ledger.ts';
 import type { BansRecord, RosterRecord, SisterRecord, SubscriberRecord } from './ledger.ts';
 import { parseReference, referenceOf } from './references.ts';
 

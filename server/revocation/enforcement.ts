@@ -7,8 +7,9 @@ import { KEY_KIND, type Clearance, type SessionRequest } from '../../wasm-crypto
 import type { Base } from '../base.ts';
 import type { BillingEvents } from '../billing/events.ts';
 import type { PublishedKey } from '../keys/keyring.ts';
+import { readRecord } from '../records.ts';
 import type { HandleKey, Subscriber } from './handles.ts';
-import { readRecord, type SubscriberRecord } from './ledger.ts';
+import type { SubscriberRecord } from './ledger.ts';
 import { Revocations } from './revocations.ts';
 import { revisionIn, type Schedule } from './schedule.ts';
 import type { Shelf } from './shelf.ts';

@@ -4,7 +4,7 @@ import { SignJWT } from 'jose';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { HEAD_ALGORITHM, HEAD_TYPE, type ListHead } from '../../protocol/revocation/heads.ts';
 import type { Base } from '../base.ts';
-import { encodeRecord } from '../records.ts';
+import { belongsTo } from '../records.ts';
 import { foldReference, type Subscription } from '../subscriptions/subscription.ts';
 import { KEYS } from './store-keys.ts';
 
@@ -58,12 +58,7 @@ export class HandleKey {
 /** Throws if the key has changed, since a list would then miss the handles in the credentials that are out. */
 export async function openHandleKey(base: Base): Promise<HandleKey> {
   const key = new HandleKey(handleSecretOf(base));
-  const value = encodeRecord({ x: key.jwk.x });
-  const held = async (): Promise<boolean> => (await base.store.get(KEYS.handleKey)) === value;
-  if (await held()) return key;
-  const expect = [{ key: KEYS.handleKey, value: undefined }];
-  await base.store.commit({ expect, put: [{ key: KEYS.handleKey, value }], durable: true });
-  if (await held()) return key;
+  if (await belongsTo(base.store, KEYS.handleKey, { x: key.jwk.x })) return key;
   throw new AnonPassError(
     'conflict',
     'This service has issued handles under another revocation.handleKey. Put the old one back.',

@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { MAX_HANDLES } from '../../protocol/revocation/http.ts';
 import type { Store } from '../../protocol/store.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { encodeRecord, parseRecord } from '../records.ts';
 import { KEYS } from './store-keys.ts';
 
 export interface Revision {
@@ -44,17 +44,6 @@ export interface SisterRecord {
 }
 
 const MAX_ATTEMPTS = 100;
-
-export async function readRecord<T extends object>(
-  store: Pick<Store, 'get'>,
-  key: string,
-): Promise<T | undefined> {
-  return parseRecord(await store.get(key));
-}
-
-export function parseRecord<T extends object>(text: string | undefined): T | undefined {
-  return text === undefined ? undefined : decodeRecord<T>(text);
-}
 
 export function parseRevision(text: string | undefined): Revision {
   return parseRecord<Revision>(text) ?? { revision: 0, excluded: 0 };

@@ -5,9 +5,10 @@ import { AnonPassError } from '../../protocol/errors.ts';
 import { verifyHeads } from '../../protocol/revocation/heads.ts';
 import { listPath, MAX_HANDLES } from '../../protocol/revocation/http.ts';
 import { applyDelta } from '../../wasm-crypto/revocation/index.ts';
+import { openBase } from '../base.ts';
 import { encodeRecord } from '../records.ts';
 import { resultOf, START_MS, startServer } from '../testing/harness.ts';
-import { openRevocations } from './revocations.ts';
+import { revocationsOf } from './revocations.ts';
 import { earliestStartMs } from './schedule.ts';
 import { KEYS } from './store-keys.ts';
 import { MAX_EPOCHS, PATIENCE, referenceIn, startRevocable } from './testing/revocable.ts';
@@ -210,7 +211,7 @@ test('the setting takes hold with the next key, outlives being turned off, and k
   await off.enforced();
   expect(resultOf(await off.login(credential))).toBe('stale_list');
   const changed = { ...off.options.settings, revocation: { handleKey: 'k'.repeat(32) } };
-  await expect(openRevocations({ ...off.options, settings: changed })).rejects.toThrow(
+  await expect(revocationsOf(await openBase({ ...off.options, settings: changed }))).rejects.toThrow(
     'another revocation.handleKey',
   );
 });

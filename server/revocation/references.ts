@@ -6,7 +6,7 @@ import { initCrypto, KEY_KIND, readKeyInfo, type KeyInfo } from '../../wasm-cryp
 import { bannedPoint, type Ban } from '../../wasm-crypto/revocation/index.ts';
 import type { Base } from '../base.ts';
 import { RING_KEY, type Ring } from '../keys/ring.ts';
-import { readRecord } from './ledger.ts';
+import { readRecord } from '../records.ts';
 
 const REFERENCE = /^([\w-]{43})\.(\d{1,17})\.([\w-]{64})$/;
 

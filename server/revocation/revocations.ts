@@ -2,8 +2,7 @@
 import { AnonPassError } from '../../protocol/errors.ts';
 import { MAX_BANS, MAX_HANDLES } from '../../protocol/revocation/http.ts';
 import { KEY_KIND } from '../../wasm-crypto/index.ts';
-import { openBase, type Base } from '../base.ts';
-import type { ServiceOptions } from '../options.ts';
+import type { Base } from '../base.ts';
 import { cleanReference, Subscriptions, type Repeatable } from '../subscriptions/subscriptions.ts';
 import { openHandleKey, type HandleKey, type Subscriber } from './handles.ts';
 import { amend, excludedBy, type BansRecord, type RosterRecord, type SubscriberRecord } from './ledger.ts';
@@ -132,9 +131,4 @@ export async function revocationsOf(base: Base): Promise<Revocations> {
     'conflict',
     'This service is not revocable. Set server.revocation.enabled to true.',
   );
-}
-
-/** Throws if the settings are invalid, the service is not revocable, or the store belongs to other secrets. */
-export async function openRevocations(options: ServiceOptions): Promise<Revocations> {
-  return revocationsOf(await openBase(options));
 }

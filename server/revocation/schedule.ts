@@ -3,8 +3,9 @@ import { epochAt, epochStartMs, periodEndMs, type Period } from '../../protocol/
 import { AnonPassError } from '../../protocol/errors.ts';
 import { readHeads, type ListHead } from '../../protocol/revocation/heads.ts';
 import type { Base } from '../base.ts';
+import { parseRecord } from '../records.ts';
 import type { ServerSettings } from '../settings.ts';
-import { parseRecord, parseRevision, type Revision } from './ledger.ts';
+import { parseRevision, type Revision } from './ledger.ts';
 import { KEYS } from './store-keys.ts';
 
 export interface ScheduleRecord {

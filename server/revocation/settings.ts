@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { Origin } from '../../protocol/descriptor.ts';
+import { OriginSetting, secret } from '../setting-types.ts';
 
 export const RevocationSettings = z
   .strictObject({
@@ -23,21 +23,11 @@ export const RevocationSettings = z
       .max(256)
       .default(1)
       .describe('Further threads, which verify refreshes and nothing else.'),
-    handleKey: z
-      .string()
-      .min(32)
-      .max(1000)
+    handleKey: secret(32)
       .optional()
       .describe('A secret that sister services share. It cannot be changed later.'),
     sisters: z
-      .array(
-        z
-          .string()
-          .refine(
-            (text) => z.safeParse(Origin, text).success,
-            'Expected an origin such as https://auth.news.example.',
-          ),
-      )
+      .array(OriginSetting)
       .max(16)
       .default([])
       .describe('The servers whose handle lists are taken in.'),

@@ -1,5 +1,4 @@
 /** Takes in the newest list of a sister service. It signs with the same key, which shows that it has the handle key. */
-import { Agent, request } from 'undici';
 import * as z from 'zod/mini';
 import { toBase64url } from '../../protocol/base64url.ts';
 import { parseDescriptor } from '../../protocol/descriptor.ts';
@@ -9,6 +8,7 @@ import { verifyHeads } from '../../protocol/revocation/heads.ts';
 import { listPath, MAX_PART_BYTES, PartAnswer } from '../../protocol/revocation/http.ts';
 import type { Store } from '../../protocol/store.ts';
 import { RevocationList } from '../../wasm-crypto/revocation/index.ts';
+import { ask } from '../outbound.ts';
 import type { HandleKey } from './handles.ts';
 import { amend, type SisterRecord } from './ledger.ts';
 import { KEYS } from './store-keys.ts';
@@ -44,21 +44,13 @@ export class Sister {
     this.#taken = version;
   }
 
-  async #get(path: string, closing: AbortSignal): Promise<unknown> {
-    const dispatcher = new Agent({ maxResponseSize: MAX_PART_BYTES });
-    const stop = (): void => void dispatcher.destroy();
-    closing.addEventListener('abort', stop);
-    try {
-      const answer = await request(this.#origin + path, {
-        dispatcher,
-        signal: AbortSignal.timeout(TIMEOUT_MS),
-      });
-      if (answer.statusCode === 200) return await answer.body.json();
-      await answer.body.dump();
-      throw new AnonPassError('unavailable', `The sister answered with status ${answer.statusCode}.`);
-    } finally {
-      closing.removeEventListener('abort', stop);
-      stop();
-    }
+  async #get(path: string, signal: AbortSignal): Promise<unknown> {
+    const { status, json } = await ask(this.#origin + path, {
+      timeoutMs: TIMEOUT_MS,
+      maxBytes: MAX_PART_BYTES,
+      signal,
+    });
+    if (status === 200) return json;
+    throw new AnonPassError('unavailable', `The sister answered with status ${status}.`);
   }
 }

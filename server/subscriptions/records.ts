@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Entry, Store } from '../../protocol/store.ts';
 import type { Base } from '../base.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { decodeRecord, encodeRecord, parseRecord, readRecord } from '../records.ts';
 import { formatCode, GROUP_LENGTH, makeCode, normaliseCode } from './codes.ts';
 import { DAY_MS, foldReference, type SubscriptionRecord } from './subscription.ts';
 
@@ -53,14 +53,13 @@ export class SubscriptionRecords {
   }
 
   async byId(id: string): Promise<SubscriptionRecord | undefined> {
-    const text = ID.test(id) ? await this.#store.get(recordKey(id)) : undefined;
-    return text === undefined ? undefined : decodeRecord(text);
+    return ID.test(id) ? readRecord(this.#store, recordKey(id)) : undefined;
   }
 
   async byCode(typed: string): Promise<SubscriptionRecord | undefined> {
     const code = normaliseCode(typed);
-    const text = code === undefined ? undefined : await this.#store.get(this.#codeKey(code));
-    return text === undefined ? undefined : this.byId(decodeRecord<{ id: string }>(text).id);
+    const found = code && (await readRecord<{ id: string }>(this.#store, this.#codeKey(code)));
+    return found ? this.byId(found.id) : undefined;
   }
 
   async *all(): AsyncIterable<SubscriptionRecord> {
@@ -78,7 +77,7 @@ export class SubscriptionRecords {
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       const [stored, receipt] = await this.#store.getMany([key, ...receiptKeys]);
       if (receipt !== undefined) return decodeRecord(receipt);
-      const before = stored === undefined ? undefined : decodeRecord<SubscriptionRecord>(stored);
+      const before = parseRecord<SubscriptionRecord>(stored);
       const after = edit(before);
       if (receiptKeys.length === 0 && isDeepStrictEqual(after, before)) return after;
       const receipts = receiptKeys.map((key) => ({ key, value: encodeRecord(after), ttlMs: RECEIPT_TTL_MS }));

@@ -5,7 +5,7 @@ import { AnonPassError } from '../../protocol/errors.ts';
 import { readRegistration } from '../../wasm-crypto/index.ts';
 import type { PeriodKey } from '../keys/keyring.ts';
 import { countHolder, keyRecordTtlMs } from '../keys/report.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { keepFirst, readRecord } from '../records.ts';
 import { enforcementOf } from '../revocation/enforcement.ts';
 import type { Service } from '../service.ts';
 import { PROOFS } from '../workers/pool.ts';
@@ -26,31 +26,6 @@ function checkEntitled(subscription: Subscription, key: PeriodKey, nowMs: number
   }
 }
 
-/** Stores a registration unless its slot has one, and returns whichever is there. */
-async function keepFirst(
-  service: Service,
-  key: PeriodKey,
-  slot: string,
-  mine: Registration,
-): Promise<Registration> {
-  const { store, clock } = service;
-  const save = (expected: string | undefined, value: string): Promise<boolean> =>
-    store.commit({
-      expect: [{ key: slot, value: expected }],
-      put: [{ key: slot, value, ttlMs: keyRecordTtlMs(key, clock()) }],
-      durable: true,
-    });
-  if (await save(undefined, encodeRecord(mine))) {
-    // The count is only shown to the operator, so it is no reason to withhold a credential.
-    await countHolder(service, key).catch(() => undefined);
-    return mine;
-  }
-  // The earlier write may be visible without having reached the disk or the replicas, so it is made again.
-  const earlier = await store.get(slot);
-  if (earlier !== undefined && (await save(earlier, earlier))) return decodeRecord(earlier);
-  throw new AnonPassError('unavailable', 'The registration could not be stored. Send it again.');
-}
-
 /** Returns the signature, once it is safely stored. */
 export async function register(
   service: Service,
@@ -66,13 +41,15 @@ export async function register(
   const generation = clearance?.generation ? `:${clearance.generation}` : '';
   const slot = keyInGroup('registration', subscription.id, `${subscription.id}:${key.keyId}${generation}`);
 
-  const stored = await store.get(slot);
   // A reader whose answer was lost can still collect it, even if the subscription has ended since.
-  const isRepeat = stored !== undefined && decodeRecord<Registration>(stored).commitment === commitment;
+  const isRepeat = (await readRecord<Registration>(store, slot))?.commitment === commitment;
   if (!isRepeat) checkEntitled(subscription, key, clock());
   const job = { keyId: key.keyId, key: key.secretKey, message, clearance };
   const signature = toBase64url(await workers.run('other', PROOFS, 'issueCredential', job));
-  const kept = await keepFirst(service, key, slot, { commitment, signature });
+  const mine: Registration = { commitment, signature };
+  const { kept, isFirst } = await keepFirst(store, slot, mine, keyRecordTtlMs(key, clock()));
+  // The count is only shown to the operator, so it is no reason to withhold a credential.
+  if (isFirst) await countHolder(service, key).catch(() => undefined);
   if (kept.commitment === commitment) return kept.signature;
   throw new AnonPassError(
     'already_registered',

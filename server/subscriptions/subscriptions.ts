@@ -32,6 +32,9 @@ export interface Issued {
 
 type Outcome = 'created' | 'extended' | 'unchanged' | 'ended';
 
+export const noSuchSubscription = (): AnonPassError =>
+  new AnonPassError('not_found', 'There is no such subscription.');
+
 function endOf({ until, days }: Term, fromMs: number): number | undefined {
   if (until !== undefined && days !== undefined)
     throw new AnonPassError('malformed', 'Give until or days, not both.');
@@ -137,7 +140,7 @@ export class Subscriptions {
     { idempotencyKey }: Repeatable,
   ): Promise<SubscriptionRecord> {
     const edit = (record: SubscriptionRecord | undefined): SubscriptionRecord => {
-      if (!record) throw new AnonPassError('not_found', 'There is no such subscription.');
+      if (!record) throw noSuchSubscription();
       return change(record);
     };
     return this.#records.edit(id, edit, idempotencyKey);

@@ -10,10 +10,10 @@ import { answerByProtocol, describeFault } from '../http.ts';
 import { unknownKey, type PublishedKey } from '../keys/keyring.ts';
 import type { Clock } from '../options.ts';
 import { addGatePage } from '../pass/plugin.ts';
-import { decodeRecord, encodeRecord } from '../records.ts';
+import { encodeRecord, readRecord } from '../records.ts';
 import { startWorkers } from '../service.ts';
-import { TurnstileSettings } from '../settings.ts';
 import { PROOFS } from '../workers/pool.ts';
+import { TurnstileSettings } from './settings.ts';
 import { addTurnstile } from './turnstile.ts';
 
 const KEYS_KEY = 'gate:keys';
@@ -51,13 +51,13 @@ function usableKeys(published: readonly string[]): PublishedKey[] {
 export async function anonpassGate(app: FastifyInstance, options: GateOptions): Promise<void> {
   const { store, clock = Date.now } = options;
   const settings = TurnstileSettings.parse(options.settings);
-  const saved = await store.get(KEYS_KEY);
+  const saved = await readRecord<Published>(store, KEYS_KEY);
   let keys: PublishedKey[] = [];
   function adopt(published: Published): void {
     keys = usableKeys(published.keys);
     settings.epochs = published.epochs ?? settings.epochs;
   }
-  if (saved !== undefined) adopt(decodeRecord(saved));
+  if (saved) adopt(saved);
 
   async function fetchKeys(): Promise<void> {
     const descriptor = parseDescriptor(await options.descriptor());

@@ -5,8 +5,8 @@ import { startCluster } from '../../e2e/support/redis.ts';
 import { toBase64url } from '../../protocol/base64url.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { createLogin, type Credential } from '../../wasm-crypto/index.ts';
-import { anonpassGate } from '../index.ts';
 import { resultOf, startServer, type Harness } from '../testing/harness.ts';
+import { anonpassGate } from './gate.ts';
 
 const [NORTH, SOUTH] = ['the-token-of-the-north-gate', 'the-token-of-the-south-gate'];
 const turnstile = {

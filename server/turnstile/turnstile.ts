@@ -12,7 +12,7 @@ import type { PublishedKey } from '../keys/keyring.ts';
 import type { Clock } from '../options.ts';
 import { checkRequest, lastEpochOf, wrongEpoch } from '../sessions/rules.ts';
 import { tokenEntries } from '../sessions/token-table.ts';
-import type { TurnstileSettings } from '../settings.ts';
+import type { TurnstileSettings } from './settings.ts';
 
 export interface Turnstile<Key extends PublishedKey> {
   readonly settings: TurnstileSettings;

@@ -6,7 +6,7 @@
  *     proof of guilt = u8 1 ‖ u8 19 ‖ sk
  */
 import { concat, equalBytes, Reader, TYPE, typeTag } from '../bytes.ts';
-import { decodeScalar, encode, G, inv, mul, SCALAR_BYTES, sub, type Scalar } from '../curve.ts';
+import { encode, G, inv, mul, readScalar, sub, type Scalar } from '../curve.ts';
 import { DIGEST_BYTES } from '../hash.ts';
 
 interface SpendRecord {
@@ -29,14 +29,14 @@ export function encodeRecord({ keyId, serial, challenge, tag }: SpendRecord): Ui
 function decodeRecord(record: Uint8Array): SpendRecord {
   const reader = new Reader(record, 'record of a transaction');
   reader.type(TYPE.spendRecord);
-  const next = (): Scalar => decodeScalar(reader.bytes(SCALAR_BYTES));
+  const next = (): Scalar => readScalar(reader);
   const fields = { keyId: reader.bytes(DIGEST_BYTES), serial: next(), challenge: next(), tag: next() };
   reader.end();
   return fields;
 }
 
 /** Where a record is filed. Throws `malformed`. */
-export function readRecord(record: Uint8Array): { keyId: Uint8Array; serial: Uint8Array } {
+export function readSpendRecord(record: Uint8Array): { keyId: Uint8Array; serial: Uint8Array } {
   const { keyId, serial } = decodeRecord(record);
   return { keyId, serial: encode(serial) };
 }
@@ -53,7 +53,7 @@ export function identifyDoubleSpender(first: Uint8Array, second: Uint8Array): Ac
 export function verifyGuilt({ identity, proof }: Accusation): boolean {
   const reader = new Reader(proof, 'proof of guilt');
   reader.type(TYPE.proofOfGuilt);
-  const sk = decodeScalar(reader.bytes(SCALAR_BYTES));
+  const sk = readScalar(reader);
   reader.end();
   return !sk.isZero() && equalBytes(encode(mul(G, sk)), identity);
 }

@@ -8,10 +8,10 @@
  *     finishOperation                     ◀──  the answer to either
  *                                              identifyDoubleSpender, verifyGuilt
  */
-export { identifyDoubleSpender, readRecord, verifyGuilt, type Accusation } from './guilt.ts';
+export { identifyDoubleSpender, readSpendRecord, verifyGuilt } from './guilt.ts';
 export { startTransaction } from './holder.ts';
-export { issueWallet, readWalletRequest, requestWallet, type WalletRequest } from './issue.ts';
-export { decodeCreditsKey, generateCreditsKey, maxBalance } from './key.ts';
+export { issueWallet, readWalletRequest, requestWallet } from './issue.ts';
+export { decodeCreditsKey, generateCreditsKey } from './key.ts';
 export { NONCE_BYTES, readTransaction, type Operation, type Terms, type Transaction } from './message.ts';
-export { verifyTransaction, type TerminalKeys, type VerifiedTransaction } from './terminal.ts';
-export { decodeWallet, finishOperation, type Pending, type Wallet } from './wallet.ts';
+export { verifyTransaction, type VerifiedTransaction } from './terminal.ts';
+export { decodeWallet, finishOperation, type Pending } from './wallet.ts';

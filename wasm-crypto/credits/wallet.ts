@@ -7,7 +7,7 @@
  */
 import { concat, Reader, sized, TYPE, typeTag, u64 } from '../bytes.ts';
 import { assembleCredential, decodeCredential, type Credential } from '../credential.ts';
-import { add, decodeScalar, encode, G, mul, randomScalar, scalar, SCALAR_BYTES, toBigInt } from '../curve.ts';
+import { add, encode, G, mul, randomScalar, readScalar, scalar, toBigInt } from '../curve.ts';
 import type { Point, Scalar } from '../curve.ts';
 import { badProof, malformed } from '../errors.ts';
 import { decodeTrustedKey, type PublicKey, type SecretKey } from '../keys.ts';
@@ -72,22 +72,21 @@ export function finishOperation(
   answer: Uint8Array,
   random: Random = systemRandom,
 ): { wallet: Wallet; change: number } {
-  const next = (reader: Reader): Scalar => decodeScalar(reader.bytes(SCALAR_BYTES));
   const stored = new Reader(pending, 'pending operation');
   stored.type(TYPE.pendingWallet);
   const key = decodeTrustedKey(stored.sized());
   const [sk, r, serial, pad, balance] = [
-    next(stored),
-    next(stored),
-    next(stored),
-    next(stored),
-    next(stored),
+    readScalar(stored),
+    readScalar(stored),
+    readScalar(stored),
+    readScalar(stored),
+    readScalar(stored),
   ];
   const [least, most] = [readI64(stored), readI64(stored)];
   stored.end();
 
   const given = new Reader(answer, "terminal's answer");
-  const [signature, share, change] = [readSignature(given, key), next(given), readI64(given)];
+  const [signature, share, change] = [readSignature(given, key), readScalar(given), readI64(given)];
   given.end();
   if (change < least || change > most) throw badProof('The balance was changed by more than was agreed.');
   const state: State = [sk, r, add(serial, share), pad, add(balance, scalar(change))];

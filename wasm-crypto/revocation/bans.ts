@@ -14,8 +14,8 @@ import {
   mul,
   neg,
   ONE,
-  POINT_BYTES,
   randomScalar,
+  readPoint,
   scalar,
   sum,
 } from '../curve.ts';
@@ -102,7 +102,7 @@ export function verifyNotBanned(
   proof: Uint8Array,
 ): void {
   const reader = new Reader(proof, 'proof about the bans');
-  const U = bans.map(() => decodePoint(reader.bytes(POINT_BYTES)));
+  const U = bans.map(() => readPoint(reader));
   const body = concat([context, encode(K), reader.consumed()]);
   verify(statement(bans, K, U), body, reader.bytes(reader.remaining));
 }

@@ -17,7 +17,7 @@ import type { Opening } from './pedersen.ts';
 import { fromRoots, type Polynomial } from './polynomial.ts';
 
 /** Both sides build the polynomial of the new entries themselves, for each request. */
-export const MAX_NEW_HANDLES = 1024;
+const MAX_NEW_HANDLES = 1024;
 
 /** Which entries a proof is about. */
 export interface Scope {

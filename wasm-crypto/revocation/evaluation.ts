@@ -6,18 +6,8 @@
  * docs/revocation-protocol.md has the equations, in these symbols.
  */
 import { concat, times, type Reader } from '../bytes.ts';
-import {
-  add,
-  decodePoint,
-  decodeScalar,
-  encode,
-  mul,
-  neg,
-  ONE,
-  POINT_BYTES,
-  randomScalar,
-} from '../curve.ts';
-import { scalar, SCALAR_BYTES, sub, sum, toBigInt, type Point, type Scalar, type Term } from '../curve.ts';
+import { add, encode, mul, neg, ONE, randomScalar, readPoint, readScalar } from '../curve.ts';
+import { scalar, sub, sum, toBigInt, type Point, type Scalar, type Term } from '../curve.ts';
 import { badProof } from '../errors.ts';
 import { hashToScalar } from '../hash.ts';
 import type { Random } from '../random.ts';
@@ -81,8 +71,8 @@ export function verifyEvaluation(
 ): Point {
   const m = topBit(F);
   const { P, Q } = generators();
-  const points = (count: number): Point[] => times(count, () => decodePoint(reader.bytes(POINT_BYTES)));
-  const scalars = (count: number): Scalar[] => times(count, () => decodeScalar(reader.bytes(SCALAR_BYTES)));
+  const points = (count: number): Point[] => times(count, () => readPoint(reader));
+  const scalars = (count: number): Scalar[] => times(count, () => readScalar(reader));
   const [c_w, c, cf, cu, cDelta] = [
     points(1)[0]!,
     [c_0, ...points(m)],

@@ -8,7 +8,7 @@
  *     finish                                     ◀──
  */
 export { bannedPoint } from './bans.ts';
-export { canProveSince, standingIn, type Standing } from './clearance.ts';
+export { canProveSince, standingIn } from './clearance.ts';
 export { applyDelta, byHandle, encodeDelta } from './delta.ts';
 export { buildPolynomial, decodePolynomial, encodePolynomial, updatePolynomial } from './list-polynomial.ts';
 export type { ListWithPolynomial } from './list-polynomial.ts';

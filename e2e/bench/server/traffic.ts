@@ -6,7 +6,7 @@ import { fromBase64url, toBase64url } from '../../../protocol/base64url.ts';
 import { parseDescriptor } from '../../../protocol/descriptor.ts';
 import { epochAt } from '../../../protocol/epochs.ts';
 import { PATHS, RegisterAnswer } from '../../../protocol/http.ts';
-import { openSubscriptions } from '../../../server/index.ts';
+import { Subscriptions } from '../../../server/subscriptions/subscriptions.ts';
 import * as crypto from '../../../wasm-crypto/index.ts';
 import { percentile, type Result } from '../measure.ts';
 import { SEATS, type Deployment } from './deployment.ts';
@@ -28,7 +28,7 @@ export async function currentKey({ origins }: Deployment): Promise<crypto.Public
 }
 
 async function subscribe({ folder, origins }: Deployment, key: crypto.PublicKey): Promise<crypto.Credential> {
-  const { code } = await withService(folder, async (service) => (await openSubscriptions(service)).create());
+  const { code } = await withService(folder, (base) => new Subscriptions(base).create());
   const { request, pending } = crypto.startRegistration(key, randomBytes(32));
   const { path, body } = callOf(PATHS.register, request);
   const answer = await fetch(origins[0] + path, {

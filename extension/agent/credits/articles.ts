@@ -1,13 +1,12 @@
 /** Buying one article, under a secret that serves nothing else. */
-import * as z from 'zod/mini';
 import { fromBase64url, isBase64url, toBase64url } from '../../../protocol/base64url.ts';
 import { ARTICLE_HEADER, PRICE_HEADER, type Intent } from '../../../protocol/credits.ts';
 import type { Gateway } from '../../../protocol/descriptor.ts';
-import { AUTH_SCHEME, PATHS, SECRET_BYTES, SessionAnswer } from '../../../protocol/http.ts';
+import { PATHS, SECRET_BYTES, SessionAnswer } from '../../../protocol/http.ts';
 import { answersFor } from '../address.ts';
 import { digest, randomBytes } from '../bytes.ts';
 import type { Context } from '../context.ts';
-import { onThrowaway } from '../line.ts';
+import { callAlone, onThrowaway, signOff } from '../line.ts';
 import { Problem } from '../problem.ts';
 import { persist } from '../retry.ts';
 import { articleAddress } from './address.ts';
@@ -50,7 +49,7 @@ async function admit(context: Context, server: string, bought: Bought): Promise<
   const { id, url, price, expiresAt, secret, gateway, ticket } = bought;
   const call = { url: gateway + PATHS.session, body: { ticket } };
   try {
-    await onThrowaway(context, server, (line) => persist(context, () => line.call(SessionAnswer, call)));
+    await callAlone(context, server, SessionAnswer, call);
   } catch (error) {
     if (!bought.admitted) throw error;
   }
@@ -62,16 +61,8 @@ async function admit(context: Context, server: string, bought: Bought): Promise<
 
 export async function leave(context: Context, server: string, id: string): Promise<void> {
   const bought = (await readWallet(context, server)).purchases.find((purchase) => purchase.id === id);
-  if (!bought) return;
-  const call = {
-    url: bought.gateway + PATHS.session,
-    method: 'DELETE',
-    authorization: `${AUTH_SCHEME} ${bought.secret}`,
-    timeoutMs: 3000,
-  } as const;
-  await onThrowaway(context, server, (line) => persist(context, () => line.call(z.unknown(), call))).catch(
-    () => undefined,
-  );
+  if (bought)
+    await onThrowaway(context, server, (line) => signOff(context, line, bought.gateway, bought.secret));
 }
 
 async function findBought(

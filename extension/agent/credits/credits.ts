@@ -1,7 +1,9 @@
 /** Puts the wallet's parts together behind the `Credits` interface. */
-import { readVoucher, type Intent } from '../../../protocol/credits.ts';
+import { readVoucher } from '../../../protocol/codes.ts';
+import type { Intent } from '../../../protocol/credits.ts';
 import type { Context } from '../context.ts';
 import { Problem } from '../problem.ts';
+import { Turns } from '../turns.ts';
 import type { Credits, WalletEntry, WalletStatus } from './api.ts';
 import { buy, leave, quote } from './articles.ts';
 import { moveIn, moveOut } from './moving.ts';
@@ -34,15 +36,7 @@ async function topUp(context: Context, server: string, typed: string): Promise<W
 
 export function createCredits(context: Context): Credits {
   // The storage is what keeps operations apart. Taking turns only saves making proofs that would be thrown away.
-  const turns = new Map<string, Promise<unknown>>();
-  function inTurn<T>(server: string, work: () => Promise<T>): Promise<T> {
-    const result = (turns.get(server) ?? Promise.resolve()).then(work);
-    turns.set(
-      server,
-      result.catch(() => undefined),
-    );
-    return result;
-  }
+  const turns = new Turns();
   async function wallet(server: string): Promise<WalletStatus | undefined> {
     return statusOf(await readWallet(context, server), context.clock.now());
   }
@@ -50,7 +44,7 @@ export function createCredits(context: Context): Credits {
   return {
     wallet,
     async settle(server) {
-      await inTurn(server, () => settle(context, server));
+      await turns.take(() => settle(context, server), server);
       return (await wallet(server))!;
     },
     async setAutoPayLimit(server, limit) {
@@ -59,9 +53,9 @@ export function createCredits(context: Context): Credits {
       await updateWallet(context, server, (record) => (record.autoPayLimit = limit));
     },
     price: async (server, url) => (await quote(context, server, url))?.price,
-    buy: (server, url, maxPrice) => inTurn(server, () => buy(context, server, url, maxPrice)),
+    buy: (server, url, maxPrice) => turns.take(() => buy(context, server, url, maxPrice), server),
     leave: (server, id) => leave(context, server, id),
-    topUp: (server, voucher) => inTurn(server, () => topUp(context, server, voucher)),
+    topUp: (server, voucher) => turns.take(() => topUp(context, server, voucher), server),
     pay: (server, offer, link) => pay(context, server, offer, link),
     resume: (server, link) => resume(context, server, link),
     moveOut: (server, passphrase) => moveOut(context, server, passphrase),

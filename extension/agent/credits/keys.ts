@@ -2,15 +2,12 @@
 import { fromBase64url, toBase64url } from '../../../protocol/base64url.ts';
 import type { Descriptor } from '../../../protocol/descriptor.ts';
 import { periodEndMs, periodsOverlap } from '../../../protocol/epochs.ts';
-import { PATHS } from '../../../protocol/http.ts';
 import { decodeCreditsKey, decodeWallet } from '../../../wasm-crypto/credits/index.ts';
 import { KEY_KIND, readKeyInfo, type KeyInfo, type PublicKey } from '../../../wasm-crypto/index.ts';
 import type { Context } from '../context.ts';
-import { chooseKey, fetchDescriptor } from '../descriptors.ts';
-import { onThrowaway } from '../line.ts';
+import { chooseKey, fetchAlone } from '../descriptors.ts';
 import { Problem } from '../problem.ts';
 import { blaming, loadCrypto } from '../prover.ts';
-import { persist } from '../retry.ts';
 import { covers } from '../seats.ts';
 import { trust } from '../trust.ts';
 import { updateWallet, type Ready } from './record.ts';
@@ -39,10 +36,7 @@ export async function checkedKey({ bytes }: KeyInfo): Promise<PublicKey> {
 
 /** The descriptor as it is now, cross-checked. */
 export async function currentDescriptor(context: Context, server: string): Promise<Descriptor> {
-  const fetched = await onThrowaway(context, server, (line) =>
-    persist(context, () => fetchDescriptor(line, server + PATHS.descriptor)),
-  );
-  return trust(context, server, fetched);
+  return trust(context, server, await fetchAlone(context, server));
 }
 
 /** Rejects unless the wallet's key is among those that everyone is shown. */

@@ -1,6 +1,6 @@
 /** Operations with the server. Each request goes over a channel that carries nothing else. */
 import { sha256 } from '@noble/hashes/sha2.js';
-import { decodeJwt } from 'jose';
+import { decodeJwt } from 'jose/jwt/decode';
 import * as z from 'zod/mini';
 import { fromBase64url, toBase64url } from '../../../protocol/base64url.ts';
 import {
@@ -14,9 +14,8 @@ import type { Descriptor } from '../../../protocol/descriptor.ts';
 import { NONCE_BYTES, requestWallet, type Operation } from '../../../wasm-crypto/credits/index.ts';
 import { digest, randomBytes, utf8 } from '../bytes.ts';
 import type { Context } from '../context.ts';
-import { onThrowaway, plainText, Refused, type Call } from '../line.ts';
+import { callAlone, plainText, Refused } from '../line.ts';
 import { Problem } from '../problem.ts';
-import { persist } from '../retry.ts';
 import type { WalletEntry } from './api.ts';
 import { asking, begin, conclude } from './exchange.ts';
 import { checkedKey, confirmKey, currentDescriptor, keyInForce } from './keys.ts';
@@ -32,10 +31,6 @@ import {
 
 type OnlineDeal = Extract<Deal, { intent: string }>;
 
-function post<T>(context: Context, server: string, schema: z.ZodMiniType<T>, call: Call): Promise<T> {
-  return onThrowaway(context, server, (line) => persist(context, () => line.call(schema, call)));
-}
-
 async function sendOpening(context: Context, server: string, asked: Asking, code: string): Promise<void> {
   const call = {
     url: server + CREDIT_PATHS.wallet,
@@ -47,7 +42,7 @@ async function sendOpening(context: Context, server: string, asked: Asking, code
       context,
       server,
       asked,
-      fromBase64url((await post(context, server, WalletAnswer, call)).answer),
+      fromBase64url((await callAlone(context, server, WalletAnswer, call)).answer),
     );
   } catch (error) {
     if (!(error instanceof Refused) || error.code === 'busy') throw error;
@@ -109,7 +104,7 @@ async function sendTransaction(
     url: server + CREDIT_PATHS.transaction,
     body: { message: asked.request, intent: deal.intent },
   };
-  const reply = await post(context, server, TransactionAnswer, call);
+  const reply = await callAlone(context, server, TransactionAnswer, call);
   const bought = deal.kind === 'article' ? purchaseFrom(deal.order, reply, context.clock.now()) : undefined;
   const entry = await conclude(context, server, asked, fromBase64url(reply.answer), bought);
   return { entry, declined: reply.declined && plainText(reply.declined) };

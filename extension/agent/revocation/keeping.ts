@@ -39,12 +39,7 @@ function settle(
     });
     context.changed(server);
   }
-  const turn = (lists.turns.get(server) ?? Promise.resolve()).then(work);
-  lists.turns.set(
-    server,
-    turn.catch(() => undefined),
-  );
-  return turn;
+  return lists.turns.take(work, server);
 }
 
 /** Gets the verdict of the version in force at `time`, and says whether there was any work in that. */

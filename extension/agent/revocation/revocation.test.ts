@@ -2,7 +2,8 @@ import { beforeAll, expect, test } from 'vitest';
 import { fromBase64url, toBase64url } from '../../../protocol/base64url.ts';
 import { PATHS } from '../../../protocol/http.ts';
 import { REFRESH_PATH } from '../../../protocol/revocation/http.ts';
-import { openRevocations, type Revocations } from '../../../server/index.ts';
+import { openBase } from '../../../server/base.ts';
+import { revocationsOf, type Revocations } from '../../../server/revocation/revocations.ts';
 import { readLogin } from '../../../wasm-crypto/index.ts';
 import { encodeList, encodePolynomial, readRefresh } from '../../../wasm-crypto/revocation/index.ts';
 import type { Device, DeviceOptions } from '../testing/device.ts';
@@ -11,7 +12,7 @@ import { EPOCH_MS, SERVER, statusOf, useWorld } from '../testing/world.ts';
 
 const world = useWorld({ maxEpochs: 4, revocation: { enabled: true, intervalSeconds: 1 } });
 let revocations: Revocations;
-beforeAll(async () => void (revocations = await openRevocations(world.service)));
+beforeAll(async () => void (revocations = await revocationsOf(await openBase(world.service))));
 
 async function reader(options: DeviceOptions = {}) {
   const { subscription, code } = await world.subscriptions.create();

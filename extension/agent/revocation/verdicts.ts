@@ -18,7 +18,7 @@ export function headFor(
   return headAt(heads, epochStartMs(epochAt(time, epochSeconds), epochSeconds));
 }
 
-export function verdictOn({ verdicts }: Holding, head: ListHead): Verdict | undefined {
+function verdictOn({ verdicts }: Holding, head: ListHead): Verdict | undefined {
   return verdicts?.find(({ digest }) => digest === head.digest);
 }
 

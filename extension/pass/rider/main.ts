@@ -1,5 +1,6 @@
 /** The transit pass. It belongs to the server that serves it, and needs that server only to subscribe and renew. */
-import { createAgent, fetchChannels, type Subscription } from '../../agent/index.ts';
+import { fetchChannels } from '../../agent/fetch-channel.ts';
+import { createAgent, type Subscription } from '../../agent/index.ts';
 import { h, show } from '../../pages/shared/dom.ts';
 import { readInvitation } from '../../pages/shared/invitation.ts';
 import { joiningScreen, removal } from './joining.ts';

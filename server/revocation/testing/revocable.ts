@@ -6,8 +6,9 @@ import { headAt, readHeads, type ListHead } from '../../../protocol/revocation/h
 import { listPath, REFRESH_PATH, type ListPart } from '../../../protocol/revocation/http.ts';
 import type { Credential } from '../../../wasm-crypto/index.ts';
 import * as lists from '../../../wasm-crypto/revocation/index.ts';
+import { openBase } from '../../base.ts';
 import { startServer, type Answer, type HarnessOptions } from '../../testing/harness.ts';
-import { openRevocations } from '../revocations.ts';
+import { revocationsOf } from '../revocations.ts';
 import type { RevocationSettings } from '../settings.ts';
 
 export const MAX_EPOCHS = 4;
@@ -20,7 +21,7 @@ export async function startRevocable(given: Partial<RevocationSettings> = {}, op
     ...options,
     settings: { maxEpochs: MAX_EPOCHS, ...options.settings, revocation },
   });
-  const revocations = await openRevocations(server.options);
+  const revocations = await revocationsOf(await openBase(server.options));
   const heads = async () => readHeads((await server.descriptor()).revocation!.versions);
   const part = async (head: ListHead, name: ListPart) =>
     fromBase64url((await server.app.inject(listPath(head.digest, name))).json().data);

@@ -1,6 +1,6 @@
 /** What `anonpass credits` does. */
 import { fromBase64url } from '../../protocol/base64url.ts';
-import { openBase, type Base } from '../../server/base.ts';
+import type { Base } from '../../server/base.ts';
 import { findDoubleSpenders } from '../../server/credits/audit.ts';
 import { CREDITS_SERIES } from '../../server/credits/keys.ts';
 import { writeTerminalFile } from '../../server/credits/terminal-file.ts';
@@ -12,21 +12,21 @@ import { initCrypto } from '../../wasm-crypto/index.ts';
 import { writePrivately } from '../deployment/folder.ts';
 import { withService } from '../deployment/open.ts';
 import { EXIT, Failure } from '../failure.ts';
+import { makeMany, print } from '../output.ts';
+import { printable } from '../text.ts';
 
 function withCredits(folder: string, work: (base: Base) => Promise<void>): Promise<void> {
-  return withService(folder, async (service) => {
-    if (!service.settings.credits)
+  return withService(folder, async (base) => {
+    if (!base.settings.credits)
       throw new Failure('This deployment has no "server.credits" section.', EXIT.usage);
-    await work(await openBase(service));
+    await work(base);
   });
 }
 
 export function printVouchers(folder: string, amount: number, count: number): Promise<void> {
   return withCredits(folder, async (base) => {
-    for (let made = 0; made < count; made += 100) {
-      const batch = Array.from({ length: Math.min(100, count - made) }, () => createVoucher(base, amount));
-      console.log((await Promise.all(batch)).join('\n'));
-    }
+    for await (const vouchers of makeMany(count, () => createVoucher(base, amount)))
+      await print(`${vouchers.join('\n')}\n`);
   });
 }
 
@@ -45,7 +45,8 @@ export function audit(folder: string, asJson: boolean): Promise<void> {
     if (asJson) return console.log(JSON.stringify({ version: 1, doubleSpenders }));
     if (doubleSpenders.length === 0) console.log('The records show no double spender.');
     for (const { account, identity, proof } of doubleSpenders) {
-      const name = account.reference === undefined ? account.id : `${account.id} (${account.reference})`;
+      const name =
+        account.reference === undefined ? account.id : `${account.id} (${printable(account.reference)})`;
       console.log(`The wallet of account ${name} was spent twice. Anyone can check that with:`);
       console.log(`  anonpass credits verify-guilt --identity ${identity} --proof ${proof}`);
     }

@@ -1,7 +1,10 @@
-/** What the commands print. References come from outside, so they are made harmless first. */
+/** Long output, made and printed in batches, so that memory stays bounded. */
 import { once } from 'node:events';
 import { stringify } from 'csv-stringify/sync';
-import { Failure } from '../failure.ts';
+import { Failure } from './failure.ts';
+
+/** Enough writes at once to share the wait for the disk, and few enough not to hold up a login. */
+const BATCH = 500;
 
 /** A cell that a spreadsheet would run as a formula gets an apostrophe, as does one that has its own. */
 export function csvLines(rows: readonly (readonly string[])[]): string {
@@ -10,7 +13,7 @@ export function csvLines(rows: readonly (readonly string[])[]): string {
   return stringify(escaped, { quoted_match: /[;|]/ });
 }
 
-/** Waits for a slow reader, so that memory stays bounded. */
+/** Waits for a slow reader. */
 export async function print(text: string): Promise<void> {
   if (process.stdout.write(text)) return;
   await once(process.stdout, 'drain').catch((error: Error) => {
@@ -18,11 +21,11 @@ export async function print(text: string): Promise<void> {
   });
 }
 
-export async function* inBatches<T>(items: AsyncIterable<T> | Iterable<T>, size: number): AsyncIterable<T[]> {
+export async function* inBatches<T>(items: AsyncIterable<T> | Iterable<T>): AsyncIterable<T[]> {
   let batch: T[] = [];
   try {
     for await (const item of items) {
-      if (batch.push(item) < size) continue;
+      if (batch.push(item) < BATCH) continue;
       yield batch;
       batch = [];
     }
@@ -32,4 +35,10 @@ export async function* inBatches<T>(items: AsyncIterable<T> | Iterable<T>, size:
     throw error;
   }
   yield batch;
+}
+
+/** Calls `make` `count` times, a batch at once. */
+export async function* makeMany<T>(count: number, make: () => Promise<T>): AsyncIterable<T[]> {
+  for (let made = 0; made < count; made += BATCH)
+    yield await Promise.all(Array.from({ length: Math.min(BATCH, count - made) }, () => make()));
 }

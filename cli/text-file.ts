@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { readFileSync, statSync } from 'node:fs';
+import { EXIT, Failure } from './failure.ts';
 
 const MAX_BYTES = 8 * 1024 * 1024;
 
@@ -28,6 +29,6 @@ export function readTextFile(path: string): string {
     return decode(readFileSync(path)).replace(/\r+\n?/g, '\n');
   } catch (error) {
     const { code = '', message } = error as NodeJS.ErrnoException;
-    throw new Error(`Cannot read ${path}: ${REASONS[code] ?? message}.`, { cause: error });
+    throw new Failure(`Cannot read ${path}: ${REASONS[code] ?? message}.`, EXIT.usage);
   }
 }

@@ -1,0 +1,43 @@
+/** Calls to another Anon-Pass server: from a sister, a gate, a terminal or `anonpass check`. */
+import { lookup } from 'node:dns';
+import type { LookupFunction } from 'node:net';
+import { Agent, request } from 'undici';
+import { parseJson } from '../protocol/http.ts';
+import { isUnderLocalhost } from '../protocol/loopback.ts';
+
+export const lookupWithLocalhost: LookupFunction = (hostname, options, callback) =>
+  lookup(isUnderLocalhost(hostname) ? '127.0.0.1' : hostname, options, callback);
+
+export interface Question {
+  /** With a body the call is a POST. */
+  readonly body?: object;
+  readonly token?: string;
+  readonly timeoutMs: number;
+  readonly maxBytes: number;
+  readonly signal?: AbortSignal;
+}
+
+/** One call, on a connection of its own. `json` is undefined if the answer is none. Rejects if no whole answer came. */
+export async function ask(url: string, question: Question): Promise<{ status: number; json: unknown }> {
+  const { body, token, timeoutMs, maxBytes, signal } = question;
+  signal?.throwIfAborted();
+  const dispatcher = new Agent({ maxResponseSize: maxBytes, connect: { lookup: lookupWithLocalhost } });
+  const hangUp = (): void => void dispatcher.destroy();
+  signal?.addEventListener('abort', hangUp);
+  try {
+    const answer = await request(url, {
+      dispatcher,
+      method: body ? 'POST' : 'GET',
+      headers: {
+        ...(body && { 'content-type': 'application/json' }),
+        ...(token && { authorization: `Bearer ${token}` }),
+      },
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(timeoutMs),
+    });
+    return { status: answer.statusCode, json: parseJson(await answer.body.text()) };
+  } finally {
+    signal?.removeEventListener('abort', hangUp);
+    hangUp();
+  }
+}
