@@ -11,6 +11,9 @@ import { agentStorage } from './storage.ts';
 import { Upkeep } from './upkeep.ts';
 import { scheduleMaintenance, Wakefulness } from './wakefulness.ts';
 
+/** A review asks the browser many questions, which would hold up the login that caused it. */
+const BURST_MS = 250;
+
 export class Background {
   readonly services = new Services();
   readonly adapter: Adapter;
@@ -54,13 +57,18 @@ export class Background {
   reviewSoon(): void {
     if (this.#reviewDue) return;
     this.#reviewDue = true;
-    navigator.locks
-      .request('review', async () => {
-        await this.started;
-        this.#reviewDue = false;
-        await this.review();
-      })
-      .catch(console.error);
+    const review = async (): Promise<void> => {
+      await this.started;
+      this.#reviewDue = false;
+      await this.review();
+    };
+    setTimeout(() => void navigator.locks.request('review', review).catch(console.error), BURST_MS);
+  }
+
+  /** A page must not be shown, or act on, what the last review saw if something has happened since. */
+  async catchUp(): Promise<void> {
+    await this.started;
+    if (this.#reviewDue) await this.services.refresh(this.agent);
   }
 
   #tellPages(): void {

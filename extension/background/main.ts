@@ -24,7 +24,7 @@ function run(): void {
       .finally(() => background.reviewSoon());
   };
 
-  route(() => started.then(() => handlers));
+  route(() => background.catchUp().then(() => handlers));
   browser.runtime.onInstalled.addListener(({ reason }) => {
     if (reason === 'install')
       react(() => browser.tabs.create({ url: browser.runtime.getURL(PAGES.welcome) }));

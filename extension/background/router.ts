@@ -25,7 +25,7 @@ export function refusePrivateWindow(): never {
   throw new Refusal('private_window', 'Anon-Pass does not work in private windows. Use an ordinary window.');
 }
 
-/** `handlers` resolves once the background has started. */
+/** `handlers` resolves once the background is up to date. */
 export function route(handlers: () => Promise<Handlers>): void {
   async function answer(type: MessageType, request: never, sender: Sender): Promise<Reply<unknown>> {
     try {

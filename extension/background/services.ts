@@ -12,11 +12,10 @@ const identities = new Shelf<Identity>('identity');
 async function grantsOf(subscription: Subscription): Promise<Pick<Service, 'scope' | 'permitted'>> {
   const granted = (origins: string[]): Promise<boolean> => browser.permissions.contains({ origins });
   const zones = scopeOf(subscription.gateways);
+  const permitted = await granted(patternsOf(subscription, subscription.settings.mirrors));
+  if (permitted) return { scope: zones, permitted };
   const grants = await Promise.all(zones.map((zone) => granted([patternOf(zone)])));
-  return {
-    scope: zones.filter((_zone, index) => grants[index]),
-    permitted: await granted(patternsOf(subscription, subscription.settings.mirrors)),
-  };
+  return { scope: zones.filter((_zone, index) => grants[index]), permitted };
 }
 
 export class Services {
