@@ -4,7 +4,7 @@ import { MAX_UNASKED_PAYMENTS } from '../../extension/views.ts';
 import { STORY } from '../extension/support/press.ts';
 import { secretOf, SOON } from '../extension/support/reader.ts';
 import { expectPresentable } from '../pages/testing/looks.ts';
-import { expectBalance, test } from './testing/shop.ts';
+import { buy, expectBalance, test } from './testing/shop.ts';
 
 test('a reader tops up, buys, reloads for free, runs out and is told so', async ({ subscriber, shop }) => {
   const { front, news } = shop;
@@ -140,14 +140,9 @@ test('a price that was not published is asked for, and what only looks priced is
 
   // The gateway reads this as a priced path, and the descriptor does not say so.
   const odd = `${news}//paid/tides`;
-  await reader.open(odd);
-  const asking = await reader.page(`${reader.hold}#${odd}`, 'costs 1 credit');
-  // The gateway's 402 sends this tab back to the hold page, and a click can be lost while that settles.
-  await expect(async () => {
-    await reader.click(asking, 'Buy for 1 credit').catch(() => undefined);
-    expect((await reader.service()).wallet?.balance).toBe(0);
-  }).toPass({ intervals: [2000], timeout: 60_000 });
+  await buy(reader, odd);
   await reader.page(odd, STORY);
+  await expectBalance(reader, 0);
 
   await reader.driver.killBackground();
   await reader.service();

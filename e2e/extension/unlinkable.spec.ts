@@ -34,12 +34,12 @@ for (const browser of BROWSERS) {
     }) => {
       const documented = documentedLinks('From one page to the next', browser);
       const reader = await visitor(browser);
-      expect.soft(await probeLinks(reader, press)).toEqual(allLinking(documented));
+      expect.soft(await probeLinks(reader, press, allLinking(documented))).toEqual(allLinking(documented));
       await reader.forgetAll();
 
       await subscriber(browser);
       await reader.send('configure', { server: press.server, settings: { identity: { change: 'page' } } });
-      expect(await probeLinks(reader, press)).toEqual(documented);
+      expect(await probeLinks(reader, press, documented)).toEqual(documented);
       expect(press.front.calls(PATHS.login)).toHaveLength(1);
     });
 

@@ -68,9 +68,12 @@ export class Reader {
       const pages = await this.driver.pages();
       const shown = [];
       for (const page of pages.filter(({ url }) => url.startsWith(start) || url.startsWith(this.hold))) {
-        const words: string = await page.evaluate('document.body.innerText');
-        if (page.url.startsWith(start) && words.match(text)) return void (found = page);
-        shown.push(`${page.url}: ${words}`);
+        // Both at once, since the tab may have moved on.
+        const [url, words]: [string, string] = await page.evaluate(
+          '[location.href, document.body.innerText]',
+        );
+        if (url.startsWith(start) && words.match(text)) return void (found = { ...page, url });
+        shown.push(`${url}: ${words}`);
       }
       throw new Error(`No ${start} shows ${text}:\n${[...shown, ...pages.map(({ url }) => url)].join('\n')}`);
     }).toPass({ ...SOON, timeout: 60_000 });
@@ -95,7 +98,7 @@ export class Reader {
     await page.evaluate(`void setTimeout(() => ${button}.click())`);
   }
 
-  /** Closes every tab but those of the extension's options and channels. */
+  /** Closes every tab but the driver's own and the extension's channels. */
   async closeTabs(): Promise<void> {
     const own = await this.driver.inExtension('(globalThis.browser ?? chrome).tabs.getCurrent()');
     const others = (await this.tabs()).filter(({ id, url }) => id !== own.id && !url?.includes('/channel/'));
