@@ -5,7 +5,8 @@ export default defineConfig({
   testMatch: '**/*.spec.ts',
   timeout: 150_000,
   expect: { timeout: 30_000 },
-  workers: 2,
+  // Many tests spend their time waiting for an epoch to end.
+  workers: 3,
   forbidOnly: true,
   reporter: 'list',
 });

@@ -10,5 +10,9 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 60_000,
     maxWorkers: 3,
+    // Loading the libraries and compiling the curve for each file would take longer than most files do.
+    isolate: false,
+    restoreMocks: true,
+    unstubGlobals: true,
   },
 });

@@ -1,4 +1,5 @@
 import { expect } from '@playwright/test';
+import { PAGES } from '../../extension/addresses.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { BROWSERS, NAMES, test } from './support/fixtures.ts';
 import { SOON } from './support/reader.ts';
@@ -25,7 +26,7 @@ for (const browser of BROWSERS) {
     };
     const reader = await visitor(browser);
     const { fingerprint } = await reader.subscribe(server, await special.newCode());
-    await reader.page(reader.driver.url('pages/options'), fingerprint);
+    await reader.read(reader.driver.url(PAGES.options), fingerprint);
 
     await reader.open(`${news}/story`);
     await reader.held(ALARM);

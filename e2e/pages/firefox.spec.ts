@@ -3,6 +3,7 @@ import { expect, test } from '@playwright/test';
 import { PAGES } from '../../extension/addresses.ts';
 import { drive, type Driver } from '../extension/support/drivers.ts';
 import { startPress, type Press } from '../extension/support/press.ts';
+import { Reader } from '../extension/support/reader.ts';
 
 /** A key press that comes through the browser's window, as a reader's does. */
 const PRESS_ENTER = `(() => {
@@ -27,12 +28,10 @@ test('a reader subscribes through the form in Firefox', async () => {
   await expect
     .poll(async () => (await firefox.contexts()).map(({ url }) => url))
     .toContain(firefox.url(PAGES.welcome));
-  await driver.inExtension('true');
-  const tab = (await firefox.contexts()).find(({ url }) => url === firefox.url(PAGES.options))!;
-  const run = (expression: string) => firefox.evaluate(tab, expression);
+  const options = await new Reader(driver).read(firefox.url(PAGES.options), 'Service address');
+  const run = (expression: string) => options.evaluate(expression);
   const text = () => run('document.body.innerText');
 
-  await run('browser.tabs.getCurrent().then(({ id }) => browser.tabs.update(id, { active: true }))');
   await run(
     `location.hash = '${new URLSearchParams({ server: press.server, code: await press.newCode() })}'`,
   );

@@ -7,6 +7,26 @@ import { findProgram, ROOT } from './programs.ts';
 
 export const CHROME_EXTENSION = join(ROOT, 'dist/extension/chrome');
 
+/** Features that call out, and parts of the window that take a process of their own. */
+const UNWANTED = [
+  'AimEnabled',
+  'InitialWebUI',
+  'LensOverlay',
+  'MediaRouter',
+  'NetworkTimeServiceQuerying',
+  'OptimizationHints',
+  'PreconnectToSearch',
+  'PreloadTopChromeWebUI',
+  'SpareRendererForSitePerProcess',
+  'Translate',
+  'WebUIOmniboxAimPopup',
+  'WebUIOmniboxPopup',
+  'WebUIReloadButton',
+];
+
+/** The least that has `chrome.developerPrivate`. The page itself takes seconds to load. */
+export const EXTENSION_MANAGER = 'chrome://extensions/strings.m.js';
+
 /** `mappedHosts` are further names, such as `*.example`, that lead to loopback. */
 export function offlineArguments(mappedHosts: string[] = []): string[] {
   const rules = ['*.localhost', 'localhost', ...mappedHosts].map((host) => `MAP ${host} 127.0.0.1`);
@@ -18,6 +38,9 @@ export function offlineArguments(mappedHosts: string[] = []): string[] {
     '--disable-quic',
     '--disable-gpu',
     '--no-first-run',
+    // This takes the place of Playwright's list, which turns off storage partitioning.
+    `--disable-features=${UNWANTED.join()}`,
+    '--animation-duration-scale=0',
   ];
 }
 
@@ -69,12 +92,12 @@ export async function openProfile(options: ProfileOptions = {}): Promise<Profile
     extensionId,
     url: (path) => `chrome-extension://${extensionId}/${path}`,
     async grantHosts(wanted) {
-      // Chromium remembers a yes even after the extension gives the permission back, and this page is slow to load.
+      // Chromium remembers a yes even after the extension gives the permission back.
       const patterns = wanted.filter((pattern) => !granted.has(pattern));
       if (patterns.length === 0) return;
       for (const pattern of patterns) granted.add(pattern);
       const page = await context.newPage();
-      await page.goto('chrome://extensions');
+      await page.goto(EXTENSION_MANAGER);
       for (const pattern of patterns) {
         await page.evaluate(
           `chrome.developerPrivate.addHostPermission("${extensionId}", ${JSON.stringify(pattern)})`,

@@ -24,8 +24,6 @@ export interface Firefox {
   evaluate(context: Context, expression: string): Promise<any>;
   /** Evaluates with the browser's own privileges, in its window. */
   privileged(expression: string): Promise<any>;
-  /** Sends a WebDriver BiDi command. */
-  command(method: string, parameters: object): Promise<any>;
   close(): Promise<void>;
 }
 
@@ -43,6 +41,7 @@ export async function launchFirefox({ folder: kept, prefs }: FirefoxOptions = {}
     userDataDir: folder,
     args: ['--remote-allow-system-access'],
     timeout: 120_000,
+    networkEnabled: false,
     extraPrefsFirefox: {
       'extensions.webextensions.uuids': JSON.stringify({ [FIREFOX_ID]: UUID }),
       'extensions.webextOptionalPermissionPrompts': false,
@@ -54,11 +53,21 @@ export async function launchFirefox({ folder: kept, prefs }: FirefoxOptions = {}
       'network.trr.mode': 5,
       // Fewer processes start sooner, and containers are kept apart within one.
       'dom.ipc.processPrelaunch.enabled': false,
+      'dom.ipc.processCount': 1,
+      'dom.ipc.keepProcessesAlive.web': 1,
+      'browser.newtabpage.enabled': false,
+      'browser.pagethumbnails.capturing_disabled': true,
+      'browser.translations.enable': false,
+      'reader.parse-on-load.enabled': false,
+      'layout.frame_rate': 10,
+      'ui.prefersReducedMotion': 1,
       ...prefs,
     },
   });
   const command = async (method: string, parameters: object) =>
     (await (browser as any).connection.send(method, parameters)).result;
+  // Nothing here listens for events, and reporting them would keep Firefox busy.
+  await command('session.unsubscribe', { events: ['browsingContext', 'log', 'script', 'input'] });
 
   async function evaluate({ context }: Context, expression: string) {
     const outcome = await command('script.evaluate', {
@@ -80,7 +89,6 @@ export async function launchFirefox({ folder: kept, prefs }: FirefoxOptions = {}
       const { contexts } = await command('browsingContext.getTree', { 'moz:scope': 'chrome' });
       return evaluate(contexts[0], expression);
     },
-    command,
     async close() {
       await browser.close();
       if (kept === undefined) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });

@@ -2,7 +2,7 @@
 import { expect, type Page } from '@playwright/test';
 import { PAGES } from '../../../extension/addresses.ts';
 import { FIREFOX_ID, type BrowserName } from '../../../extension/manifest.ts';
-import { openProfile, type Profile } from '../../support/chromium.ts';
+import { EXTENSION_MANAGER, openProfile, type Profile } from '../../support/chromium.ts';
 import { launchFirefox, type Firefox } from '../../support/firefox.ts';
 import { CERTIFICATE } from './certificate.ts';
 
@@ -17,7 +17,7 @@ export interface Driver {
   readonly firefox?: Firefox;
   url(path: string): string;
   pages(): Promise<PageHandle[]>;
-  /** Evaluates in an options page that stays open. */
+  /** Evaluates in a page of the extension that stays open. */
   inExtension(expression: string): Promise<any>;
   /** Stands in for the reader's yes to a permission prompt. */
   grant(patterns: string[]): Promise<void>;
@@ -34,6 +34,8 @@ export interface DriverOptions {
 }
 
 export const CHROMIUM_TRUST = `--ignore-certificate-errors-spki-list=${CERTIFICATE.keyHash}`;
+/** Unlike the options, this page does not redraw itself at every change. */
+const DESK = `${PAGES.welcome}?desk`;
 /** A language that few readers have. */
 export const LANGUAGE = 'fo';
 
@@ -41,16 +43,15 @@ async function driveChromium({ folder, args = [] }: DriverOptions): Promise<Driv
   const profile = await openProfile({
     folder,
     mappedHosts: ['*.example'],
-    // Playwright turns off the back-forward cache and storage partitioning. The last flag of a name wins.
     ignoreDefaultArgs: ['--disable-back-forward-cache'],
-    args: [CHROMIUM_TRUST, '--disable-features=Translate', `--accept-lang=${LANGUAGE}`, ...args],
+    args: [CHROMIUM_TRUST, `--accept-lang=${LANGUAGE}`, ...args],
   });
   const { context } = profile;
   let page: Page | undefined;
-  async function options(): Promise<Page> {
+  async function desk(): Promise<Page> {
     if (page?.isClosed() === false) return page;
     const opened = await context.newPage();
-    await expect(() => opened.goto(profile.url(PAGES.options))).toPass();
+    await expect(() => opened.goto(profile.url(DESK))).toPass();
     return (page = opened);
   }
   return {
@@ -59,21 +60,21 @@ async function driveChromium({ folder, args = [] }: DriverOptions): Promise<Driv
     url: (path) => profile.url(path),
     pages: async () =>
       context.pages().map((page) => ({ url: page.url(), evaluate: (text) => page.evaluate(text) })),
-    inExtension: async (expression) => (await options()).evaluate(expression),
+    inExtension: async (expression) => (await desk()).evaluate(expression),
     async grant(origins) {
       await profile.grantHosts(origins);
-      await (await options()).evaluate(`chrome.permissions.request(${JSON.stringify({ origins })})`);
+      await (await desk()).evaluate(`chrome.permissions.request(${JSON.stringify({ origins })})`);
     },
     async killBackground() {
-      const devtools = await context.newCDPSession(await options());
+      const devtools = await context.newCDPSession(await desk());
       await devtools.send('ServiceWorker.enable');
       await devtools.send('ServiceWorker.stopAllWorkers');
       await devtools.detach();
     },
     async update() {
-      const closed = (await options()).waitForEvent('close');
+      const closed = (await desk()).waitForEvent('close');
       const manager = await context.newPage();
-      await manager.goto('chrome://extensions');
+      await manager.goto(EXTENSION_MANAGER);
       await manager.evaluate(`chrome.developerPrivate.updateProfileConfiguration({ inDeveloperMode: true })`);
       await manager.evaluate(
         `chrome.developerPrivate.updateExtensionConfiguration({ extensionId: '${profile.extensionId}', incognitoAccess: true })`,
@@ -100,19 +101,19 @@ async function driveFirefox({ folder, prefs }: DriverOptions): Promise<Driver> {
     .addCertFromBase64('${CERTIFICATE.rootBase64}', 'C,,')`);
   await firefox.install();
   const extension = `WebExtensionPolicy.getByID('${FIREFOX_ID}').extension`;
-  const address = firefox.url(PAGES.options);
+  const address = firefox.url(DESK);
   const pages = async () =>
     (await firefox.contexts()).map((context) => ({
       url: context.url,
       evaluate: (expression: string) => firefox.evaluate(context, expression),
     }));
   const find = async () => (await pages()).find(({ url }) => url === address);
-  async function options(): Promise<PageHandle> {
+  async function desk(): Promise<PageHandle> {
     const open = await find();
     if (open) return open;
     await firefox.privileged(`void gBrowser.addTrustedTab('${address}')`);
     await expect.poll(async () => (await find())?.evaluate('document.readyState')).toBe('complete');
-    return options();
+    return desk();
   }
   const allow = (origins: string[], permissions: string[] = []) =>
     firefox.privileged(`ChromeUtils.importESModule('resource://gre/modules/ExtensionPermissions.sys.mjs')
@@ -122,7 +123,7 @@ async function driveFirefox({ folder, prefs }: DriverOptions): Promise<Driver> {
     firefox,
     url: (path) => firefox.url(path),
     pages,
-    inExtension: async (expression) => (await options()).evaluate(expression),
+    inExtension: async (expression) => (await desk()).evaluate(expression),
     grant: allow,
     killBackground: () =>
       firefox.privileged(`${extension}.terminateBackground({ disableResetIdleForTest: true })`),
