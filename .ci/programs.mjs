@@ -36,10 +36,11 @@ function install(programs) {
   console.error(`Installing ${programs.join(', ')} with apt…`);
   const apt = `${sudo}env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120`;
   succeeds(`${apt} update`, ['ignore', 'ignore', 2]);
-  // One at a time, since a distribution that lacks one package would refuse them all.
-  for (const program of programs) {
-    succeeds(`${apt} install -y --no-install-recommends ${PACKAGES[program].apt}`, ['ignore', 'ignore', 2]);
-  }
+  const add = (/** @type {string} */ names) =>
+    succeeds(`${apt} install -y --no-install-recommends ${names}`, ['ignore', 'ignore', 2]);
+  const packages = programs.map((program) => PACKAGES[program].apt);
+  // A distribution that lacks one package refuses them all.
+  if (!add(packages.join(' '))) packages.forEach(add);
 }
 
 /**

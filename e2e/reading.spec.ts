@@ -1,14 +1,13 @@
 /** The main path as a reader walks it: the demo, and the built extension in real Chromium. */
 import { cpSync } from 'node:fs';
 import { expect, test } from '@playwright/test';
-import { PAGES } from '../extension/addresses.ts';
 import { PATHS } from '../protocol/http.ts';
 import { readLogin, readReup } from '../wasm-crypto/index.ts';
 import { launchChromium, openProfile, type Profile, type ProfileOptions } from './support/chromium.ts';
-import { startDemo, type Demo } from './support/demo.ts';
+import { PAID_TEXT, startDemo } from './support/demo.ts';
+import { subscribe } from './support/subscribing.ts';
 import { startWiretap } from './support/wiretap.ts';
 
-const PAID_TEXT = 'The returns slot at Saltmarsh Quay';
 const EPOCH_SECONDS = 8;
 
 const cleanUps: (() => unknown)[] = [];
@@ -26,17 +25,6 @@ async function browser(options: ProfileOptions) {
   const profile = await openProfile(options);
   cleanUps.push(() => profile.close());
   return profile;
-}
-
-async function subscribe(profile: Profile, demo: Demo) {
-  await profile.grantHosts(['http://auth.anonpass.localhost/*', 'http://*.gateway.anonpass.localhost/*']);
-  const options = await profile.context.newPage();
-  await options.goto(profile.url(PAGES.options));
-  await options.getByLabel('Service address').fill(demo.server);
-  await options.getByLabel('Subscription code').fill(demo.codes[0]);
-  await options.getByRole('button', { name: 'Subscribe' }).click();
-  await expect(options.getByRole('button', { name: 'New identity' })).toBeVisible();
-  return options;
 }
 
 async function open(profile: Profile, url: string) {

@@ -1,10 +1,8 @@
 /** Against `anonpass demo` itself, with nothing between the browser and the gateway. */
 import { expect } from '@playwright/test';
-import { startDemo, type Demo } from '../support/demo.ts';
+import { PAID_TEXT, startDemo, type Demo } from '../support/demo.ts';
 import { test } from './support/fixtures.ts';
 import { SOON } from './support/reader.ts';
-
-const ARTICLE = 'The returns slot at Saltmarsh Quay';
 
 let demo: Demo;
 test.beforeAll(async () => {
@@ -48,7 +46,7 @@ test("this gateway's connections end with the identity", { tag: '@unlinkable' },
     });
     await devtools.send('Network.enable');
     await page.goto(demo.article);
-    await expect(page.getByText(ARTICLE)).toBeVisible();
+    await expect(page.getByText(PAID_TEXT)).toBeVisible();
     return used;
   }
 

@@ -1,10 +1,7 @@
 /** These tests stop and start things, so they have browsers of their own. */
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { expect } from '@playwright/test';
 import { PATHS } from '../../protocol/http.ts';
-import { CHROME_EXTENSION, offlineArguments } from '../support/chromium.ts';
-import { findProgram } from '../support/programs.ts';
+import { runUnattended } from '../support/chromium.ts';
 import { CHROMIUM_TRUST } from './support/drivers.ts';
 import { BROWSERS, NAMES, test } from './support/fixtures.ts';
 import { STORY } from './support/press.ts';
@@ -116,34 +113,18 @@ test('Chromium with no debugger re-ups past its idle limit, and reads again afte
   };
   // An extension named on the command line starts after the first page, and a request made meanwhile can stall.
   const start = `data:text/html,<script>setInterval(() => (location = '${launcher}'), 4000)</script>`;
-  const flags = [
-    '--headless',
-    '--no-sandbox',
-    '--disable-dev-shm-usage',
-    '--password-store=basic',
-    `--user-data-dir=${folder}`,
-    `--load-extension=${CHROME_EXTENSION}`,
-  ];
-  const child = spawn(
-    findProgram('chromium'),
-    [...offlineArguments(['*.example']), CHROMIUM_TRUST, ...flags, start],
-    {
-      detached: true,
-      stdio: 'ignore',
-    },
-  );
-  const signal = (name: NodeJS.Signals) => process.kill(-child.pid!, name);
+  const chromium = runUnattended(folder, [CHROMIUM_TRUST, start], ['*.example']);
   try {
     await expect.poll(() => front.calls(PATHS.login).length, { timeout: 90_000 }).toBeGreaterThan(0);
     // An idle worker is stopped after 30 seconds, which is six epochs.
     await expect.poll(() => front.calls(PATHS.reup).length, { timeout: 120_000 }).toBeGreaterThan(7);
     expect(front.calls(PATHS.login)).toHaveLength(1);
 
-    signal('SIGSTOP');
+    chromium.signal('SIGSTOP');
     const secret = secretOf(front.calls('/next').at(-1));
     await expect.poll(() => press.admits(secret!), SOON).toBe(false);
     next = `${news}/asleep`;
-    signal('SIGCONT');
+    chromium.signal('SIGCONT');
     const others = () =>
       front
         .calls('/asleep')
@@ -151,7 +132,6 @@ test('Chromium with no debugger re-ups past its idle limit, and reads again afte
         .filter((each) => each && each !== secret);
     await expect.poll(others, { timeout: 90_000 }).toHaveLength(1);
   } finally {
-    signal('SIGKILL');
-    await once(child, 'exit');
+    await chromium.kill();
   }
 });

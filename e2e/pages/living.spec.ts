@@ -1,9 +1,9 @@
 /** Backups and a second device, through the pages, with the real background and a real service. */
 import { readFileSync } from 'node:fs';
 import { expect, test, type Locator, type Page } from '@playwright/test';
-import { hostPattern, PAGES } from '../../extension/addresses.ts';
 import { launchChromium, openProfile, type Profile } from '../support/chromium.ts';
 import { startDemo, type Demo } from '../support/demo.ts';
+import { openOptions, submitCode } from '../support/subscribing.ts';
 import { expectPresentable } from './testing/looks.ts';
 
 const PASSPHRASE = 'four unrelated words here';
@@ -21,10 +21,7 @@ test.afterAll(async () => {
 async function newDevice(): Promise<Page> {
   const profile = await openProfile();
   profiles.push(profile);
-  await profile.grantHosts([hostPattern(demo.server), hostPattern(demo.gateway).replace('//', '//*.')]);
-  const page = await profile.context.newPage();
-  await page.goto(profile.url(PAGES.options));
-  return page;
+  return openOptions(profile);
 }
 
 async function unfold(page: Page, title: string): Promise<Locator> {
@@ -58,9 +55,7 @@ async function restore(page: Page, title: string, text: string, passphrase: stri
 test('seats and backups move between devices, and a bad file changes nothing', async () => {
   test.slow();
   const first = await newDevice();
-  await first.getByLabel('Service address').fill(demo.server);
-  await first.getByLabel('Subscription code').fill(demo.codes[0]!.toLowerCase().replaceAll('-', ' '));
-  await first.getByRole('button', { name: 'Subscribe' }).click();
+  await submitCode(first, demo, demo.codes[0]!.toLowerCase().replaceAll('-', ' '));
   await expect(first.getByText('Seats here: 3 of 3')).toBeVisible();
   await expectPresentable(first, 'options-subscribed');
 

@@ -1,14 +1,13 @@
 /** Revocation as three readers meet it: the demo, the operator's commands, and the built extension in real Chromium. */
 import { expect, test, type Page } from '@playwright/test';
-import { PAGES } from '../../extension/addresses.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { REFRESH_PATH } from '../../protocol/revocation/http.ts';
 import { openProfile } from '../support/chromium.ts';
-import { anonpass, startDemo, type Demo } from '../support/demo.ts';
+import { anonpass, PAID_TEXT, startDemo, type Demo } from '../support/demo.ts';
 import { call } from '../support/reader.ts';
+import { submitCode, subscribe } from '../support/subscribing.ts';
 import { startWiretap } from '../support/wiretap.ts';
 
-const PAID_TEXT = 'The returns slot at Saltmarsh Quay';
 const SONG = '/audio/night-ferry.wav';
 const EPOCH_MS = 6000;
 const PATIENT = { timeout: 120_000 };
@@ -30,16 +29,7 @@ async function subscriber(demo: Demo, code: string) {
         ? (draw(array).map((n) => n / 3) as any)
         : draw(array);
   });
-  await profile.grantHosts(['http://auth.anonpass.localhost/*', 'http://*.gateway.anonpass.localhost/*']);
-  const options = await profile.context.newPage();
-  async function subscribe(typed: string) {
-    await options.goto(profile.url(PAGES.options));
-    await options.getByLabel('Service address').fill(demo.server);
-    await options.getByLabel('Subscription code').fill(typed);
-    await options.getByRole('button', { name: 'Subscribe', exact: true }).click();
-  }
-  await subscribe(code);
-  await expect(options.getByRole('button', { name: 'New identity' })).toBeVisible();
+  const options = await subscribe(profile, demo, code);
   async function open(url = demo.article): Promise<Page> {
     const page = await profile.context.newPage();
     await page.goto(url, { waitUntil: 'commit' });
@@ -48,7 +38,7 @@ async function subscriber(demo: Demo, code: string) {
   return {
     wiretap,
     options,
-    subscribe,
+    subscribe: (typed: string) => options.reload().then(() => submitCode(options, demo, typed)),
     open,
     reads: async () => expect((await open()).getByText(PAID_TEXT)).toBeVisible(),
   };

@@ -1,4 +1,6 @@
 /** Real Chromium that can reach loopback and nothing else. */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -28,7 +30,7 @@ const UNWANTED = [
 export const EXTENSION_MANAGER = 'chrome://extensions/strings.m.js';
 
 /** `mappedHosts` are further names, such as `*.example`, that lead to loopback. */
-export function offlineArguments(mappedHosts: string[] = []): string[] {
+function offlineArguments(mappedHosts: string[] = []): string[] {
   const rules = ['*.localhost', 'localhost', ...mappedHosts].map((host) => `MAP ${host} 127.0.0.1`);
   return [
     `--host-resolver-rules=${[...rules, 'MAP * ~NOTFOUND', 'EXCLUDE 127.0.0.1'].join(', ')}`,
@@ -47,6 +49,31 @@ export function offlineArguments(mappedHosts: string[] = []): string[] {
 /** A browser without the extension. */
 export function launchChromium(args: string[] = []): Promise<Browser> {
   return chromium.launch({ executablePath: findProgram('chromium'), args: [...offlineArguments(), ...args] });
+}
+
+export interface Unattended {
+  signal(name: NodeJS.Signals): void;
+  kill(): Promise<void>;
+}
+
+/** The profile in `folder` with no debugger, which would keep the background awake and slow every page. */
+export function runUnattended(folder: string, args: string[], mappedHosts?: string[]): Unattended {
+  const flags = ['--headless', '--no-sandbox', '--disable-dev-shm-usage', '--password-store=basic'];
+  const profile = [`--user-data-dir=${folder}`, `--load-extension=${CHROME_EXTENSION}`];
+  const child = spawn(
+    findProgram('chromium'),
+    [...offlineArguments(mappedHosts), ...flags, ...profile, ...args],
+    { detached: true, stdio: 'ignore' },
+  );
+  const ended = once(child, 'exit');
+  const signal = (name: NodeJS.Signals): void => void process.kill(-child.pid!, name);
+  return {
+    signal,
+    async kill() {
+      signal('SIGKILL');
+      await ended;
+    },
+  };
 }
 
 export interface Profile {

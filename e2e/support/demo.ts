@@ -8,6 +8,8 @@ import { createInterface } from 'node:readline';
 import { ROOT } from './programs.ts';
 
 export const COMMAND = join(ROOT, 'dist/cli/main.js');
+/** Words of the demo's article that only a subscriber is shown. */
+export const PAID_TEXT = 'The returns slot at Saltmarsh Quay';
 
 export interface Outcome {
   readonly status: number;

@@ -10,7 +10,7 @@ export interface Zone {
 
 export type Scope = readonly Zone[];
 
-export function isIpAddress(host: string): boolean {
+function isIpAddress(host: string): boolean {
   return /^(\[|[\d.]+$)/.test(host);
 }
 

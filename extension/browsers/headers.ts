@@ -18,7 +18,7 @@ const CLIENT_HINTS = [
 ];
 
 /** The engine and its major version stay, because sites need them and the TLS handshake shows them anyway. */
-export function commonUserAgent(real: string): string {
+function commonUserAgent(real: string): string {
   const system = 'Mozilla/5.0 (Windows NT 10.0; Win64; x64';
   const firefox = /Firefox\/(\d+)/.exec(real)?.[1];
   if (firefox) return `${system}; rv:${firefox}.0) Gecko/20100101 Firefox/${firefox}.0`;

@@ -1,83 +1,101 @@
 /** From a click on a link to the article's first byte, in Chromium with the built extension, against the demo. */
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Page } from '@playwright/test';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import Fastify from 'fastify';
 import { PAGES } from '../../../extension/addresses.ts';
-import { SESSION_COOKIE } from '../../../protocol/http.ts';
-import { openProfile, type Profile } from '../../support/chromium.ts';
+import { CHROME_ID } from '../../../extension/manifest.ts';
+import { openProfile, runUnattended } from '../../support/chromium.ts';
 import { startDemo, type Demo } from '../../support/demo.ts';
-import type { Benchmark } from '../bench.ts';
+import { freePort } from '../../support/programs.ts';
+import { subscribe } from '../../support/subscribing.ts';
+import type { Bench, Benchmark } from '../bench.ts';
 import { percentile, type Result } from '../measure.ts';
+import { openTab, type Tab } from './tabs.ts';
 
 const ROUNDS = 9;
-/** A reader takes at least this long between two clicks, and the browser finishes what it was doing. */
-const PAUSE_MS = 1500;
 
-async function subscribe(profile: Profile, demo: Demo): Promise<Page> {
-  await profile.grantHosts(['http://*.anonpass.localhost/*']);
-  const options = await profile.context.newPage();
-  await options.goto(`${profile.url(PAGES.options)}#server=${demo.server}&code=${demo.codes[0]}`);
-  await options.getByRole('button', { name: 'Subscribe' }).click();
-  await options.getByRole('button', { name: 'New identity' }).waitFor();
-  return options;
+/** The delay lets the debugger leave first. */
+const CLICK = `new Promise((resolve) => {
+  const at = Date.now() + 300;
+  setTimeout(() => document.querySelector('a').click(), 300);
+  resolve(at);
+})`;
+const FIRST_BYTE = `document.querySelector('article .body') &&
+  performance.timeOrigin + performance.getEntriesByType('navigation')[0].responseStart`;
+
+interface Scene {
+  readonly demo: Demo;
+  readonly port: number;
+  readonly linkingPage: string;
 }
 
-async function click(
-  { context }: Profile,
-  linkingPage: string,
-): Promise<{ page: Page; ms: number; secret?: string }> {
-  const page = await context.newPage();
-  await page.goto(linkingPage);
-  await sleep(PAUSE_MS);
-  const clickedAt = await page.evaluate(() => {
-    setTimeout(() => document.querySelector('a')!.click());
-    return Date.now();
-  });
-  await page.locator('article .body').waitFor();
-  const firstByteAt = await page.evaluate(() => {
-    const [navigation] = performance.getEntriesByType('navigation') as PerformanceNavigationTiming[];
-    return performance.timeOrigin + navigation!.responseStart;
-  });
-  const secret = (await context.cookies()).find(({ name }) => name === SESSION_COOKIE)?.value;
-  return { page, ms: firstByteAt - clickedAt, secret };
+async function click({ demo, port, linkingPage }: Scene): Promise<{ tab: Tab; ms: number }> {
+  const tab = await openTab(port, linkingPage);
+  const clickedAt = await tab.evaluate<number>(CLICK);
+  await tab.reaches(demo.article);
+  const firstByteAt = await tab.evaluate<number | null>(FIRST_BYTE);
+  if (firstByteAt === null) throw new Error('A click did not lead to the article.');
+  return { tab, ms: firstByteAt - clickedAt };
 }
 
 const summary = (times: number[]): Result => ({ ms: percentile(times, 0.5), slowestMs: Math.max(...times) });
 
+async function measure(scene: Scene, progress: Bench['progress']): Promise<Record<string, Result>> {
+  const desk = await openTab(scene.port, `chrome-extension://${CHROME_ID}/${PAGES.welcome}`);
+  const send = `chrome.runtime.sendMessage`;
+  const [logins, later, identities] = [[] as number[], [] as number[], new Set<number>()];
+  for (let round = 0; round <= ROUNDS; round++) {
+    progress(`Identity ${round + 1} of ${ROUNDS + 1}`);
+    const [first, second] = [await click(scene), await click(scene)];
+    logins.push(first.ms);
+    later.push(second.ms);
+    identities.add(
+      await desk.evaluate(
+        `${send}({ type: 'overview' }).then(({ value }) => value.services[0].session.since)`,
+      ),
+    );
+    await Promise.all([first.tab.close(), second.tab.close()]);
+    await desk.evaluate(`new Promise((resolve) => setTimeout(resolve, 500))
+      .then(() => ${send}({ type: 'newIdentity', request: { server: '${scene.demo.server}' } }))`);
+  }
+  if (identities.size !== logins.length) throw new Error('A click that should have logged in did not.');
+  return {
+    first: summary(logins.slice(0, 1)),
+    'with-login': summary(logins.slice(1)),
+    'in-session': summary(later),
+  };
+}
+
 export const run: Benchmark = async ({ progress, table }) => {
   const demo = await startDemo(['--seats', '255']);
-  const profile = await openProfile().catch((error: unknown) =>
-    demo.stop().then(() => Promise.reject(error)),
-  );
+  const folder = mkdtempSync(join(tmpdir(), 'anonpass-click-'));
   const elsewhere = Fastify({ forceCloseConnections: true });
+  const results: Record<string, Result> = {};
   try {
     elsewhere.get('/', (_request, reply) =>
       reply.type('text/html').send(`<a href="${demo.article}">Read</a>`),
     );
-    const linkingPage = await elsewhere.listen({ host: '127.0.0.1', port: 0 });
-    const options = await subscribe(profile, demo);
-    const [logins, later, secrets] = [[] as number[], [] as number[], new Set<string | undefined>()];
-    for (let round = 0; round <= ROUNDS; round++) {
-      progress(`Identity ${round + 1} of ${ROUNDS + 1}`);
-      const [first, second] = [await click(profile, linkingPage), await click(profile, linkingPage)];
-      logins.push(first.ms);
-      later.push(second.ms);
-      secrets.add(first.secret);
-      await Promise.all([first.page.close(), second.page.close()]);
-      await options.getByRole('button', { name: 'New identity' }).click();
-    }
-    if (secrets.size !== logins.length) throw new Error('A click that should have logged in did not.');
-
-    const results = {
-      'click-first-ever': summary(logins.slice(0, 1)),
-      'click-with-login': summary(logins.slice(1)),
-      'click-in-session': summary(later),
+    const linkingPage = `${await elsewhere.listen({ host: '127.0.0.1', port: 0 })}/`;
+    const port = await freePort();
+    const args = [`--remote-debugging-port=${port}`];
+    const record = async (name: string): Promise<void> => {
+      const times = await measure({ demo, port, linkingPage }, progress);
+      for (const [kind, result] of Object.entries(times)) results[`${name}-${kind}`] = result;
     };
-    const rows = Object.entries(results).map(([name, { ms, slowestMs = 0 }]) => [name, ms, slowestMs]);
-    table([['Elapsed time', 'median ms', 'slowest ms'], ...rows]);
-    return results;
+
+    const profile = await openProfile({ folder, args });
+    await subscribe(profile, demo)
+      .then((options) => options.close())
+      .then(() => record('debugged'))
+      .finally(() => profile.close());
+    const chromium = runUnattended(folder, args);
+    await record('click').finally(() => chromium.kill());
   } finally {
-    await profile.close();
     await Promise.all([demo.stop(), elsewhere.close()]);
+    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
   }
+  const rows = Object.entries(results).map(([name, { ms, slowestMs = 0 }]) => [name, ms, slowestMs]);
+  table([['Elapsed time', 'median ms', 'slowest ms'], ...rows]);
+  return results;
 };

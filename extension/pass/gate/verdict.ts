@@ -49,7 +49,7 @@ function reasonOf({ error, message }: Answer): string {
 }
 
 /** Scanners may put the symbology's identifier, such as `]Q1`, in front, and line ends behind. */
-export function messageIn(scanned: string): string | undefined {
+function messageIn(scanned: string): string | undefined {
   const message = scanned.replace(/\s/g, '').replace(/^\]Q\d/, '');
   return message !== '' && message.length < MAX_BODY_BYTES && isBase64url(message) ? message : undefined;
 }

@@ -9,7 +9,7 @@ const WORDS: Partial<Record<ProblemCode, string>> = {
   no_seat: 'This pass was in use on another device a short while ago, and has to rest.',
 };
 
-export function clockTime(time: number): string {
+function clockTime(time: number): string {
   return new Date(time).toLocaleTimeString(undefined, { timeStyle: 'short' });
 }
 
