@@ -2,9 +2,9 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { ticketVerifier } from '../gateway/sessions/tickets.ts';
 import { ERROR_STATUS } from '../protocol/errors.ts';
 import { PATHS } from '../protocol/http.ts';
-import { ticketVerifier } from '../protocol/tickets.ts';
 import { createLogin, createReup, startRegistration, type Credential } from '../wasm-crypto/index.ts';
 import { ORIGIN, resultOf, startServer, type Harness } from './testing/harness.ts';
 
@@ -97,7 +97,7 @@ test('a damaged ticket is refused, unless it still says exactly what was signed'
   server.nextEpoch(5);
   const { ticket } = await server.login(reader);
   const verify = ticketVerifier(ORIGIN, (await server.descriptor()).ticketKeys);
-  const claims = await verify(ticket, server.time.now);
+  expect(verify(ticket, server.time.now).iss).toBe(ORIGIN);
   const parts: string[] = ticket.split('.');
   const inOnePart = fc
     .nat(2)
@@ -107,12 +107,9 @@ test('a damaged ticket is refused, unless it still says exactly what was signed'
       ),
     );
   const asText = damaged(Buffer.from(ticket)).map((bytes) => bytes.toString('latin1'));
-  const refused = fc.asyncProperty(fc.oneof(inOnePart, asText), async (text) => {
-    const outcome = await verify(text, server.time.now).catch(({ code }) => code);
-    // Base64 has more than one spelling of a signature's last byte.
-    expect(
-      text.startsWith(`${parts[0]}.${parts[1]}.`) ? ['bad_ticket', claims] : ['bad_ticket'],
-    ).toContainEqual(outcome);
+  const refused = fc.property(fc.oneof(inOnePart, asText), (text) => {
+    fc.pre(text !== ticket);
+    expect(() => verify(text, server.time.now)).toThrow(expect.objectContaining({ code: 'bad_ticket' }));
   });
-  await fc.assert(refused, runs(300));
+  fc.assert(refused, runs(300));
 });

@@ -1,9 +1,9 @@
 import { decodeJwt } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { STORE_KINDS } from '../../cli/stores/testing/fresh-store.ts';
+import { ticketVerifier } from '../../gateway/sessions/tickets.ts';
 import { CREDIT_PATHS } from '../../protocol/credits.ts';
 import { finishOperation, requestWallet } from '../../wasm-crypto/credits/index.ts';
-import { ticketVerifier } from '../../protocol/tickets.ts';
 import { ORIGIN } from '../testing/harness.ts';
 import { SERIAL_PREFIX } from './ledger.ts';
 import { ARTICLE, startShop } from './testing/shop.ts';
@@ -59,7 +59,7 @@ test("an article's ticket outlasts the turn of the key that signed it", async ()
   const { ticket } = await shop.start(wallet, 'spend', 1, ARTICLE)();
   shop.time.now += DAY_MS - 1000;
   const verify = ticketVerifier(ORIGIN, (await shop.descriptor()).ticketKeys);
-  expect(await verify(ticket, shop.time.now)).toMatchObject({ paid: 1 });
+  expect(verify(ticket, shop.time.now)).toMatchObject({ paid: 1 });
 });
 
 test('a voucher is good once, however it is typed, and a refusal leaves the wallet usable', async () => {

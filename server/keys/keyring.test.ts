@@ -1,7 +1,7 @@
 import { decodeJwt, decodeProtectedHeader } from 'jose';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { ticketVerifier } from '../../gateway/sessions/tickets.ts';
 import { periodEndMs, periodStartMs } from '../../protocol/epochs.ts';
-import { ticketVerifier } from '../../protocol/tickets.ts';
 import { openBase } from '../base.ts';
 import { DAY_MS } from '../subscriptions/subscription.ts';
 import { ORIGIN, resultOf, startServer, type Harness } from '../testing/harness.ts';
@@ -70,7 +70,9 @@ test('a ticket key is published before it signs, and for as long as its tickets 
   expect(decodeProtectedHeader(last).kid).toBe(first);
 
   server.nextEpoch(15);
-  await ticketVerifier(ORIGIN, (await server.descriptor()).ticketKeys)(last, server.time.now);
+  expect(ticketVerifier(ORIGIN, (await server.descriptor()).ticketKeys)(last, server.time.now).iss).toBe(
+    ORIGIN,
+  );
   server.nextEpoch(3);
   expect(decodeProtectedHeader(await ticket()).kid).toBe(second);
   expect(await kids()).toEqual([second]);
