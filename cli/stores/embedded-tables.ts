@@ -24,7 +24,7 @@ function stamped(time: number, text: string): Buffer {
 }
 
 function rowOf(bytes: Buffer): Row {
-  return { expiresAt: bytes.readDoubleBE(), value: bytes.toString('utf8', TIME_BYTES) };
+  return { expiresAt: bytes.readDoubleBE(), value: bytes.toString('utf8', TIME_BYTES, bytes.length) };
 }
 
 export function isLive(row: Row, now: number): boolean {
@@ -41,7 +41,8 @@ export class Tables {
   }
 
   #stored(key: string): Row | undefined {
-    const bytes = this.#entries.get(Buffer.from(key));
+    // The library's own buffer, good until the next read: `get` would allocate one for every value.
+    const bytes = this.#entries.getBinaryFast(Buffer.from(key));
     return bytes && rowOf(bytes);
   }
 

@@ -1,7 +1,7 @@
 /** The store for several machines. Under the prefix, `format` holds the version and `e:KEY` each entry. */
 import type { Change, Claim, Entry, Store } from '../../protocol/store.ts';
 import { describeAddress, parseRedisAddress } from './redis-address.ts';
-import { connect, primariesOf, type Client } from './redis-client.ts';
+import { connect, primariesOf, type Client, type ClientOptions } from './redis-client.ts';
 import { ReplicatedCommits } from './redis-replicated.ts';
 import {
   checkFormat,
@@ -20,15 +20,11 @@ import {
 
 const SCAN_WINDOW = 50_000;
 
-export interface RedisStoreOptions {
+export interface RedisStoreOptions extends Partial<ClientOptions> {
   /** Begins every key, so that deployments can share a Redis. */
   readonly prefix?: string;
   /** How many replicas must have a durable change before it is acknowledged. */
   readonly replicas?: number;
-  readonly timeoutMs?: number;
-  /** PEM certificates to trust in place of the system's. */
-  readonly ca?: string | undefined;
-  readonly sentinelPassword?: string | undefined;
   readonly onFailure?: FailureListener | undefined;
 }
 

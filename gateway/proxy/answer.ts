@@ -53,6 +53,8 @@ export class AnswerHandler implements Dispatcher.DispatchHandler {
     headers: IncomingHttpHeaders,
   ): void {
     if (statusCode < 200) return;
+    // They are views of the first chunk, and would keep all of it for as long as the answer lasts.
+    controller.rawHeaders = null;
     this.#bytesLeft = Number(headers['content-length']);
     // An error before the caller listens is not lost: it stays in `errored`.
     this.#body = new Readable({
@@ -67,6 +69,8 @@ export class AnswerHandler implements Dispatcher.DispatchHandler {
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    // undici gives an empty chunk on resuming. To pause for it would leave the body's reader waiting for good.
+    if (chunk.length === 0) return;
     this.#bytesLeft -= chunk.length;
     // An empty stream asks for more even when it is paused.
     const wantsMore = this.#body!.push(chunk) && (this.#readAheadBytes > 0 || this.#body!.readableFlowing);

@@ -1,11 +1,11 @@
 /** The gateway's calls to sites. Connections are shared by all readers, so they tell a site nothing. */
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
-import { Agent } from 'undici';
+import { Agent, buildConnector } from 'undici';
 import type { Resolver } from '../options.ts';
 import { asLookup, publicOnly } from './addresses.ts';
 import { AnswerHandler, type Answer } from './answer.ts';
-import { SMALL_READS } from './small-reads.ts';
+import { withSmallReads } from './small-reads.ts';
 
 export interface Call {
   readonly origin: string;
@@ -34,15 +34,16 @@ const READ_AHEAD_BYTES = 64 * 1024;
 type Agents = Record<'usual' | 'slow', Agent>;
 
 function agentsFor(resolve: Resolver, timeouts: Timeouts): Agents {
-  const agent = (reading: object): Agent =>
+  const connecting = { lookup: asLookup(resolve), timeout: Math.ceil(timeouts.connectSeconds * 1000) };
+  const agent = (connect: buildConnector.connector): Agent =>
     new Agent({
-      connect: { ...reading, lookup: asLookup(resolve), timeout: Math.ceil(timeouts.connectSeconds * 1000) },
+      connect,
       headersTimeout: Math.ceil(timeouts.answerSeconds * 1000),
       bodyTimeout: Math.ceil(timeouts.idleSeconds * 1000),
       // News sites send policies and cookies well past Node's 16 KB.
       maxHeaderSize: 128 * 1024,
     });
-  return { usual: agent({}), slow: agent(SMALL_READS) };
+  return { usual: agent(buildConnector(connecting)), slow: agent(withSmallReads(connecting)) };
 }
 
 export class UpstreamClient {

@@ -1,7 +1,7 @@
 /** Where a request goes. The two kinds of site differ only here. */
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { Site } from '../access/site.ts';
-import { rewriteResponse } from '../rewrite/index.ts';
+import { accepts, rewriteResponse } from '../rewrite/index.ts';
 import type { Route, SiteDirectory } from '../sites/index.ts';
 import type { Answer } from './answer.ts';
 import type { AddressMap } from './request-headers.ts';
@@ -51,8 +51,6 @@ export function proxiedDestination(directory: SiteDirectory<Site>, route: Route<
   };
 }
 
-const ACCEPTS_GZIP = /(^|,)\s*gzip\s*(,|$|;\s*q=(?!0(\.0*)?\s*(,|$)))/i;
-
 export function ownDestination(site: Site, origin: string, upstream: string): Destination {
   const { protocol, host } = new URL(origin);
   return {
@@ -64,7 +62,7 @@ export function ownDestination(site: Site, origin: string, upstream: string): De
     headers: { host, 'x-forwarded-host': host, 'x-forwarded-proto': protocol.slice(0, -1) },
     toUpstream: async (address) => (URL.parse(address)?.origin === origin ? address : undefined),
     // The body passes untouched, so the site is offered the one coding that every browser reads.
-    acceptEncoding: (given) => (ACCEPTS_GZIP.test(String(given['accept-encoding'])) ? 'gzip' : 'identity'),
+    acceptEncoding: (given) => (accepts(String(given['accept-encoding']), 'gzip') ? 'gzip' : 'identity'),
     adapt: async (_request, _target, answer) => answer,
   };
 }

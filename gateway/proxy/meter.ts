@@ -36,6 +36,11 @@ export class Meter {
     return Math.max(overMs, this.#pace?.spend(bytes) ?? 0);
   }
 
+  /** How long until the site's pace has room for so many bytes. It books nothing. */
+  untilRoomFor(bytes: number): number {
+    return this.#pace?.waitMs(bytes) ?? 0;
+  }
+
   count(bytes: number): void {
     this.#services.metrics.countBytes(this.#site.name, bytes);
   }

@@ -1,5 +1,5 @@
 import { PassThrough } from 'node:stream';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { Relay } from './relay.ts';
 
 test('nothing is written after a failure has been reported', async () => {
@@ -12,4 +12,15 @@ test('nothing is written after a failure has been reported', async () => {
   source.write('paced');
   await expect(copying).rejects.toThrow('broken');
   expect(String(sink.read())).toBe('paced');
+});
+
+test('a paced stream waits before it reads again, but not after its last byte', async () => {
+  const [source, sink] = [new PassThrough(), new PassThrough().resume()];
+  const untilRoomFor = vi.fn(() => 1);
+  const meter = { pieceBytes: 20_000, book: () => 0, untilRoomFor, count() {} };
+  const copying = new Relay(sink, meter as never).copy(source, 30_000);
+  for (let i = 0; i < 3; i++) source.write(Buffer.alloc(10_000));
+  source.end();
+  await copying;
+  expect(untilRoomFor).toHaveBeenCalledTimes(2);
 });

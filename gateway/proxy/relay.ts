@@ -2,6 +2,7 @@
 import { finished, type Readable, type Writable } from 'node:stream';
 import { delay } from './delay.ts';
 import type { Meter } from './meter.ts';
+import { SMALL_READ_BYTES } from './small-reads.ts';
 
 function drained(sink: Writable): Promise<void> {
   return new Promise((resolve) => {
@@ -35,8 +36,12 @@ export class Relay {
     return waitMs > 0 ? delay(waitMs).then(() => this.#write(chunk)) : this.#write(chunk);
   }
 
-  /** Leaves the sink open, and rejects if `source` fails. The caller destroys `source` if the sink closes. */
-  copy(source: Readable): Promise<void> {
+  /**
+   * Leaves the sink open, and rejects if `source` fails. The caller destroys `source` if the sink closes.
+   * `length` is that of the whole source, if it is known.
+   */
+  copy(source: Readable, length = NaN): Promise<void> {
+    let left = length;
     return new Promise((resolve, reject) => {
       let sending: Sending;
       const fail = (error: unknown): void => void source.destroy(error as Error);
@@ -51,11 +56,26 @@ export class Relay {
         } catch (error) {
           return fail(error);
         }
-        if (sending === undefined) return;
+        left -= chunk.length;
+        const ready = left === 0 ? sending : this.#readyForMore(sending, chunk.length);
+        if (ready === undefined) return;
         source.pause();
-        sending.then(() => source.resume(), fail);
+        ready.then(() => source.resume(), fail);
       });
     });
+  }
+
+  /**
+   * A full read is likely to be followed by another. A paced stream waits before it makes that one, and not after:
+   * it then holds no bytes while it waits, and leaves none for the slow kind of garbage collection.
+   */
+  #readyForMore(sending: Sending, lastBytes: number): Promise<unknown> | undefined {
+    if (lastBytes < SMALL_READ_BYTES / 2) return sending;
+    const room = (): Promise<unknown> | undefined => {
+      const waitMs = this.#meter.untilRoomFor(Math.min(SMALL_READ_BYTES, this.#meter.pieceBytes));
+      return waitMs > 0 ? delay(waitMs) : undefined;
+    };
+    return sending === undefined ? room() : sending.then(room);
   }
 
   async #sendInPieces(chunk: Buffer, pieceBytes: number): Promise<void> {

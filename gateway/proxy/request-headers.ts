@@ -1,9 +1,10 @@
 /** What a site learns from a request's headers. Nothing of the reader's goes upstream unless it is named here. */
 import type { IncomingHttpHeaders } from 'node:http';
+import { ACCESS_HEADER } from '../access/admit.ts';
 import type { Site } from '../access/site.ts';
 import { withoutSecret } from '../sessions/secret.ts';
 import type { GatewaySettings } from '../settings.ts';
-import { passesRequestHeader } from '../sites/index.ts';
+import { hyphenated, passesRequestHeader } from '../sites/index.ts';
 import { matchesAnyName } from '../sites/wildcard.ts';
 import { endToEnd } from './response-headers.ts';
 
@@ -56,13 +57,10 @@ export async function anonymousHeaders(
 /** An ordinary visitor's request as any reverse proxy would pass it, less what only the gateway may say. */
 export function ordinaryHeaders(site: Site, given: IncomingHttpHeaders, address = ''): IncomingHttpHeaders {
   const vouching = site.signIn.by === 'header' ? site.signIn.name.toLowerCase() : '';
-  // CGI and its heirs read an underscore as a hyphen.
-  const reserved = [vouching, 'anonpass-access', 'expect', 'x-original-url', 'x-rewrite-url'].map(hyphenated);
+  const reserved = [vouching, ACCESS_HEADER, 'expect', 'x-original-url', 'x-rewrite-url'].map(hyphenated);
   const passed = Object.entries(endToEnd(withoutSecret(given))).filter(
     ([name]) => !reserved.includes(hyphenated(name)),
   );
   const chain = [given['x-forwarded-for'], address].filter(Boolean).join(', ');
   return { ...Object.fromEntries(passed), 'x-forwarded-for': chain };
 }
-
-const hyphenated = (name: string): string => name.replaceAll('_', '-');

@@ -12,6 +12,7 @@ import { Links } from './links.ts';
 import { mediaOf } from './media.ts';
 import type { Chunks } from './peek.ts';
 
+export { accepts } from './compression.ts';
 export { BadBodyError } from './errors.ts';
 export type { Exchange, HeaderMap } from './exchange.ts';
 

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import type { RequestListener } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { EPOCH, startNews } from '../testing/gateway.ts';
@@ -64,6 +65,27 @@ describe('pacing', () => {
     expect(replies.map(({ body }) => body.length)).toEqual([30_000, 30_000, 30_000, 22_000]);
     // A slow machine only makes this longer.
     expect(performance.now() - startedMs).toBeGreaterThan(780);
+  });
+
+  test('keeps apart the bytes of streams that are read at the same time', async () => {
+    const songs = [0, 1, 2].map(() => randomBytes(200_000));
+    const { get, login } = await startNews(
+      ({ url }, response) => response.end(songs[Number(url!.slice(1))]),
+      { site: { pace: { burst: 20_000, perSecond: 2_000_000 } } },
+      { ticking: true },
+    );
+    const replies = await Promise.all(songs.map(async (_, i) => get(`/${i}`, await login())));
+    expect(replies.map(({ body }, i) => body.equals(songs[i]!))).toEqual([true, true, true]);
+  });
+
+  test('delivers the whole of a page that is rewritten on the way', async () => {
+    const page = `<p>${randomBytes(150_000).toString('hex')}</p>`;
+    const { get, login } = await startNews(
+      (_request, response) => response.setHeader('content-type', 'text/html').end(page),
+      { site: { pace: { burst: 20_000, perSecond: 2_000_000 } } },
+      { ticking: true },
+    );
+    expect((await get('/', await login())).text === page).toBe(true);
   });
 
   test('delivers the whole of an answer whose site has long hung up', async () => {

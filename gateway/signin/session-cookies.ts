@@ -70,7 +70,8 @@ export class SessionCookies {
   }
 
   async forget(binding: string): Promise<void> {
-    await this.#store.commit({ remove: [keyOf(binding)] });
+    const key = keyOf(binding);
+    if ((await this.#store.get(key)) !== undefined) await this.#store.commit({ remove: [key] });
   }
 
   async #rewrite(

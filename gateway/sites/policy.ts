@@ -15,9 +15,11 @@ const PROTECTED_HEADERS = `
   .trim()
   .split(/\s+/);
 
+/** CGI and its heirs read an underscore in a header's name as a hyphen. */
+export const hyphenated = (name: string): string => name.replaceAll('_', '-');
+
 export function isProtectedHeader(name: string): boolean {
-  // CGI and its heirs read an underscore as a hyphen.
-  return matchesAnyName(PROTECTED_HEADERS, name.replaceAll('_', '-'));
+  return matchesAnyName(PROTECTED_HEADERS, hyphenated(name));
 }
 
 export function allowsMethod(site: SiteRules, method: string): boolean {

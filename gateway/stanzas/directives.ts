@@ -19,7 +19,7 @@ export type Entry = {
   [K in ListField]: { readonly field: K; readonly value: NonNullable<Lists[K]>[number] };
 }[ListField];
 
-export const IDENTIFIES_READER = 'Refused: it would tell the site who the reader is.';
+const IDENTIFIES_READER = 'Refused: it would tell the site who the reader is.';
 
 function check(schema: z.ZodType, value: unknown): void {
   const issue = schema.safeParse(value).error?.issues[0];

@@ -7,6 +7,7 @@ import type { Outcome, Task } from './thread.ts';
 import { JobQueue, type Priority } from './queue.ts';
 
 const MAX_WAIT_MS = 8000;
+const GATHER_MS = 100;
 /** With a second batch at hand, a thread does not idle while the main thread answers the first. */
 const BATCHES_PER_THREAD = 2;
 
@@ -48,6 +49,7 @@ export class WorkerPool {
       runningSlow: Math.max(1, Math.floor(workers / 2)),
       waiting: workers * queuePerWorker,
       waitMs: MAX_WAIT_MS,
+      gatherMs: GATHER_MS,
     };
     this.#queue = new JobQueue(limits, (tasks) =>
       this.#threads.run(tasks).catch((cause) => this.#fail(cause)),

@@ -9,7 +9,7 @@ function queueWith(limits: Partial<Limits>) {
   let release = () => {};
   const released = new Promise<void>((resolve) => (release = resolve));
   const queue = new JobQueue(
-    { running: 1, runningSlow: 1, waiting: 10, waitMs: 60_000, ...limits },
+    { running: 1, runningSlow: 1, waiting: 10, waitMs: 60_000, gatherMs: 100, ...limits },
     async (jobs: string[]) => {
       events.push(...jobs);
       batches.push(jobs.length);
@@ -33,6 +33,24 @@ test('logins that wait go in batches, shared between the threads, and each gets 
   release();
   expect(await results).toEqual(jobs);
   expect(batches).toEqual([1, 1, 8, 8, 4, 2, 1, 1]);
+});
+
+test('re-ups wait for company only once they overlap, and then not for long, and hold up no login', async () => {
+  vi.useFakeTimers();
+  const { batches, add, release } = queueWith({ running: 4, waiting: 100 });
+  release();
+  for (let i = 0; i < 3; i++) await add('reup');
+  expect(batches.splice(0)).toEqual([1, 1, 1]);
+
+  void add(...Array<Priority>(20).fill('reup'));
+  await add('login');
+  expect(batches.splice(0)).toEqual([1, 16, 1]);
+  await vi.advanceTimersByTimeAsync(100);
+  expect(batches.splice(0)).toEqual([3]);
+
+  await vi.advanceTimersByTimeAsync(1000);
+  await add('reup');
+  expect(batches).toEqual([1]);
 });
 
 test('re-ups go before logins, and logins before everything else', async () => {

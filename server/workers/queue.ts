@@ -3,15 +3,19 @@
  *
  * Logins and re-ups that have had to wait go to a thread in batches. They then come back together, and share
  * one commit of the store and one waking of the main thread, which cost more than the rest of their handling.
+ * Nobody is watching a re-up, so while they come thick and fast they wait a moment on purpose, to fill a batch.
  */
 import { AnonPassError } from '../../protocol/errors.ts';
 
 /** Most urgent first. A `slow` job takes many times as long as a login. */
-export const PRIORITIES = ['reup', 'login', 'other', 'slow'] as const;
+const PRIORITIES = ['reup', 'login', 'other', 'slow'] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
 /** A batch holds its thread for some tens of milliseconds at most. */
 const BATCH_SIZES: Record<Priority, number> = { reup: 16, login: 8, other: 1, slow: 1 };
+
+/** Re-ups are gathered for this long after two were last seen to overlap. */
+const CROWDED_MS = 1000;
 
 export interface Limits {
   /** Both count batches. */
@@ -20,6 +24,8 @@ export interface Limits {
   readonly waiting: number;
   /** A job that has not started after this long is refused, since its client is about to give up. */
   readonly waitMs: number;
+  /** The longest that a re-up waits for others to join it. */
+  readonly gatherMs: number;
 }
 
 interface Entry<Job, Result> {
@@ -41,8 +47,10 @@ export class JobQueue<Job, Result> {
     other: new Set(),
     slow: new Set(),
   };
-  #running = 0;
-  #runningSlow = 0;
+  readonly #running: Record<Priority | 'all', number> = { all: 0, reup: 0, login: 0, other: 0, slow: 0 };
+  #crowdedUntil = 0;
+  /** Set while the re-ups in line are waiting for company. */
+  #gathering: NodeJS.Timeout | undefined;
 
   /** `runBatch` gives a result for each job, in order. If it rejects, so do all of them. */
   constructor(limits: Limits, runBatch: (jobs: Job[]) => Promise<Result[]>) {
@@ -58,16 +66,33 @@ export class JobQueue<Job, Result> {
   run(priority: Priority, job: Job): Promise<Result> {
     return new Promise((resolve, reject) => {
       const entry: Entry<Job, Result> = { job, resolve, reject };
-      if (this.#hasRoom(priority)) return void this.#start(priority, [entry]);
+      if (priority === 'reup') this.#gatherIfCrowded();
+      if (this.#mayStart(priority)) return void this.#start(priority, [entry]);
       if (this.waiting >= this.#limits.waiting && !this.#shedBelow(priority)) throw busy();
       entry.timer = setTimeout(() => this.#leave(priority, entry).reject(busy()), this.#limits.waitMs);
       this.#lines[priority].add(entry);
+      if (this.#lines.reup.size >= BATCH_SIZES.reup) this.#stopGathering();
     });
   }
 
-  #hasRoom(priority: Priority): boolean {
-    const { running, runningSlow } = this.#limits;
-    return this.#running < running && (priority !== 'slow' || this.#runningSlow < runningSlow);
+  #gatherIfCrowded(): void {
+    const nowMs = performance.now();
+    const isFirstInLine = this.#lines.reup.size === 0;
+    if (!isFirstInLine || this.#running.reup > 0) this.#crowdedUntil = nowMs + CROWDED_MS;
+    if (isFirstInLine && nowMs < this.#crowdedUntil)
+      this.#gathering ??= setTimeout(() => this.#stopGathering(), this.#limits.gatherMs);
+  }
+
+  #stopGathering(): void {
+    clearTimeout(this.#gathering);
+    this.#gathering = undefined;
+    this.#startNext();
+  }
+
+  #mayStart(priority: Priority): boolean {
+    if (this.#running.all >= this.#limits.running) return false;
+    if (priority === 'reup') return this.#gathering === undefined;
+    return priority !== 'slow' || this.#running.slow < this.#limits.runningSlow;
   }
 
   async #start(priority: Priority, batch: Entry<Job, Result>[]): Promise<void> {
@@ -83,15 +108,19 @@ export class JobQueue<Job, Result> {
   }
 
   #count(priority: Priority, by: number): void {
-    this.#running += by;
-    if (priority === 'slow') this.#runningSlow += by;
+    this.#running.all += by;
+    this.#running[priority] += by;
   }
 
   #startNext(): void {
-    const next = PRIORITIES.find((priority) => this.#lines[priority].size > 0 && this.#hasRoom(priority));
+    const next = PRIORITIES.find((priority) => this.#lines[priority].size > 0 && this.#mayStart(priority));
     if (next === undefined) return;
-    // A short line is shared out, so that no thread idles while another works through a batch.
-    const length = Math.min(BATCH_SIZES[next], Math.ceil(this.#lines[next].size / this.#limits.running));
+    const { size } = this.#lines[next];
+    // A short line of logins is shared out, so that no thread idles while another works through a batch.
+    const length = Math.min(
+      BATCH_SIZES[next],
+      next === 'reup' ? size : Math.ceil(size / this.#limits.running),
+    );
     void this.#start(
       next,
       Array.from({ length }, () => this.#takeFirst(next)),

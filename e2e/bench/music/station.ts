@@ -1,8 +1,7 @@
-/** A music service on loopback: server and gateway in a process each, and the site in this one. */
+/** A music service on loopback: server, gateway and site in a process each. */
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { createServer, type RequestListener } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { prepareDemo } from '../../../cli/deployment/folder.ts';
@@ -12,6 +11,10 @@ import { openSubscriptions } from '../../../server/index.ts';
 import { EPOCH_SECONDS, PACE } from './schedule.ts';
 
 export const SEATS = 255;
+const ROLES = ['server', 'gateway', 'site'] as const;
+export type Role = (typeof ROLES)[number];
+/** A listener has two connections to the gateway. */
+const maxConnections = 50_000;
 
 export interface Usage {
   readonly cpuMs: number;
@@ -26,13 +29,8 @@ export interface Station {
   songUrl(bytes: number): string;
   newCode(): Promise<string>;
   /** With `collect`, after a garbage collection. */
-  usage(collect: boolean): Promise<{ server: Usage; gateway: Usage }>;
+  usage(collect: boolean): Promise<Record<Role, Usage>>;
 }
-
-const SILENCE = Buffer.alloc(4_000_000);
-const serveSong: RequestListener = ({ url = '' }, response) => {
-  response.setHeader('content-type', 'audio/mpeg').end(SILENCE.subarray(0, Number(url.slice(1))));
-};
 
 function answerOf<T>(child: ChildProcess): Promise<T> {
   return new Promise((resolve, reject) => {
@@ -58,16 +56,19 @@ export async function withStation<T>(work: (station: Station) => Promise<T>): Pr
       server,
       sites: [{ name: 'Music', label: 'music', url: `http://127.0.0.1:${sitePort}`, pace: PACE }],
     },
-    listen: { server: { port: serverPort }, gateway: { port: gatewayPort }, admin: { port: 0 } },
+    listen: {
+      server: { port: serverPort, maxConnections },
+      gateway: { port: gatewayPort, maxConnections },
+      admin: { port: 0 },
+    },
     log: 'error' as const,
   };
   const config = prepareDemo(folder, settings);
   const store = await openStore(folder, config.store);
-  const site = createServer(serveSong).listen(sitePort, '127.0.0.1');
   const children: ChildProcess[] = [];
   const exits: Promise<unknown>[] = [];
   try {
-    for (const role of ['server', 'gateway']) {
+    for (const role of ROLES) {
       const child = fork(new URL('service.js', import.meta.url), [role, folder, JSON.stringify(settings)], {
         execArgv: ['--expose-gc'],
       });
@@ -83,14 +84,13 @@ export async function withStation<T>(work: (station: Station) => Promise<T>): Pr
       newCode: async () => (await subscriptions.create()).code,
       async usage(collect) {
         for (const child of children) child.send(collect);
-        const [ofServer, ofGateway] = await Promise.all(children.map(answerOf<Usage>));
-        return { server: ofServer!, gateway: ofGateway! };
+        const [ofServer, ofGateway, ofSite] = await Promise.all(children.map(answerOf<Usage>));
+        return { server: ofServer!, gateway: ofGateway!, site: ofSite! };
       },
     });
   } finally {
     for (const child of children) child.kill('SIGKILL');
     await Promise.all(exits);
-    site.close().closeAllConnections();
     await store.close();
     rmSync(folder, { recursive: true, force: true });
   }
