@@ -1,6 +1,6 @@
 import { beforeEach, expect, test } from 'vitest';
 import { EPOCH_MS, SERVER, statusOf, useWorld } from './testing/world.ts';
-import { loseReply, on, refuse } from './testing/wire.ts';
+import { loseReply, on, refuse, type Fault } from './testing/wire.ts';
 
 const EPOCHS = 24;
 const PERIOD_MS = EPOCHS * EPOCH_MS;
@@ -31,6 +31,15 @@ test.for([1, 3])(
     expect(ahead!.purpose.session).toBeUndefined();
   },
 );
+
+test('a reader who subscribes as a period ends gets the next one', async () => {
+  const device = world.device();
+  const late: Fault = (_sent, deliver) => world.time.pass(boundary - world.time.now).then(deliver);
+  device.fault = on('register', late, 1);
+  const { validUntil } = await device.agent.subscribe(SERVER, await world.code());
+  expect(validUntil).toBe(boundary + PERIOD_MS);
+  expect(await world.admits(await world.connect(device))).toBe(true);
+});
 
 test('the next credential is fetched at a moment drawn from the time ahead', async () => {
   const readers = [await world.reader({ random: () => 0.1 }), await world.reader({ random: () => 0.9 })];

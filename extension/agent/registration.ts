@@ -90,8 +90,18 @@ function switchSeats(record: ServiceRecord, code: string): void {
 }
 
 export async function subscribe(context: Context, server: string, typedCode: string): Promise<void> {
-  const { records } = context;
   const code = cleanCode(typedCode);
+  try {
+    await subscribeNow(context, server, code);
+  } catch (error) {
+    // The key's period ended while the request was on its way.
+    if (!(error instanceof Refused && error.error === 'wrong_epoch')) throw error;
+    await subscribeNow(context, server, code);
+  }
+}
+
+async function subscribeNow(context: Context, server: string, code: string): Promise<void> {
+  const { records } = context;
   const { descriptor, keys } = await discover(context, server);
   const key = await chooseKey(context, server, descriptor, (time) => keyFrom(keys, time));
   const seed = await records.update(server, (record) => record.seed, newRecord);
