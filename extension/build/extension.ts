@@ -2,13 +2,12 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Plugin, UserConfig } from 'vite';
-import { manifest } from '../manifest.ts';
+import { manifest, type BrowserName } from '../manifest.ts';
 import { filesIn, inCheckout } from './files.ts';
+import { BUILD_OPTIONS } from './options.ts';
 import { zipFolder } from './zip.ts';
 
-type Browser = Parameters<typeof manifest>[0];
-
-function storePackage(browser: Browser): Plugin {
+function storePackage(browser: BrowserName): Plugin {
   const { version } = JSON.parse(readFileSync(inCheckout('package.json'), 'utf8')) as { version: string };
   return {
     name: 'store-package',
@@ -23,7 +22,7 @@ function storePackage(browser: Browser): Plugin {
   };
 }
 
-export function extensionConfig(browser: Browser): UserConfig {
+export function extensionConfig(browser: BrowserName): UserConfig {
   const root = inCheckout('extension');
   const pages = filesIn(root).filter((name) => name.endsWith('.html') && !name.startsWith('pass/'));
   return {
@@ -31,16 +30,9 @@ export function extensionConfig(browser: Browser): UserConfig {
     logLevel: 'warn',
     plugins: [storePackage(browser)],
     build: {
+      ...BUILD_OPTIONS,
       outDir: inCheckout(`dist/extension/${browser}`),
-      emptyOutDir: true,
-      license: { fileName: 'third-party-licenses.txt' },
       target: 'es2023',
-      // The preload helper touches the DOM, which a service worker lacks.
-      modulePreload: false,
-      assetsInlineLimit: 0,
-      // The curve's WebAssembly is part of its script, and is read from disk.
-      chunkSizeWarningLimit: 2000,
-      reportCompressedSize: false,
       rolldownOptions: {
         input: {
           background: join(root, 'background/main.ts'),

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Plugin, UserConfig } from 'vite';
 import { filesIn, inCheckout } from './files.ts';
+import { BUILD_OPTIONS } from './options.ts';
 
 const WORKER = 'service-worker.js';
 
@@ -35,13 +36,8 @@ export function passConfig(): UserConfig {
     logLevel: 'warn',
     plugins: [offlineCopy()],
     build: {
+      ...BUILD_OPTIONS,
       outDir: inCheckout('dist/pass'),
-      emptyOutDir: true,
-      license: { fileName: 'third-party-licenses.txt' },
-      modulePreload: false,
-      assetsInlineLimit: 0,
-      chunkSizeWarningLimit: 2000,
-      reportCompressedSize: false,
       rolldownOptions: {
         input: {
           pass: join(root, 'index.html'),
