@@ -5,6 +5,7 @@ import { PATHS } from '../protocol/http.ts';
 import { readLogin, readReup } from '../wasm-crypto/index.ts';
 import { launchChromium, openProfile, type Profile, type ProfileOptions } from './support/chromium.ts';
 import { PAID_TEXT, startDemo } from './support/demo.ts';
+import { steadyEpochSeconds } from './support/reader.ts';
 import { subscribe } from './support/subscribing.ts';
 import { startWiretap } from './support/wiretap.ts';
 
@@ -74,7 +75,7 @@ test('a reader subscribes, reads across three epochs on one login, and takes a n
 });
 
 test('with one seat, a second profile that holds the same credential is refused and told why', async () => {
-  const demo = await demoWith('--seats', '1', '--epoch-seconds', '86400');
+  const demo = await demoWith('--seats', '1', '--epoch-seconds', String(steadyEpochSeconds()));
   const [original, copy] = [test.info().outputPath('original'), test.info().outputPath('copy')];
   const subscriber = await openProfile({ folder: original });
   await subscribe(subscriber, demo).finally(() => subscriber.close());

@@ -8,10 +8,8 @@ for (const browser of BROWSERS) {
     visitor,
     press,
   }) => {
-    const { front, server, gateway } = press;
-    const original = `${front.origin('www.elsewhere.example')}/story?page=2`;
-    front.tamper = (seen, pass) =>
-      seen.url.href === original ? { headers: { 'content-type': 'text/html' }, body: 'A paywall' } : pass();
+    const { server, gateway, news } = press;
+    const original = `${press.original}/story?page=2`;
     const reader = await visitor(browser);
     // A click on the toolbar button, which a test cannot reach, grants the tab's host in the same way.
     await reader.driver.grant([server, original].map(hostPattern));
@@ -26,8 +24,11 @@ for (const browser of BROWSERS) {
     await reader.subscribe(server, code);
 
     const address = `${gateway}/login?qurl=${encodeURIComponent(original)}`;
-    expect(await describe(original, 'A paywall')).toMatchObject({ kind: 'original', address });
+    expect(await describe(original, STORY)).toMatchObject({ kind: 'original', address });
     await reader.api('permissions.remove', { origins: [hostPattern(original)] });
+
+    await reader.open(address);
+    await reader.page(`${news}/story?page=2`, STORY);
   });
 }
 

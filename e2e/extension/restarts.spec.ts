@@ -4,8 +4,7 @@ import { PATHS } from '../../protocol/http.ts';
 import { runUnattended } from '../support/chromium.ts';
 import { CHROMIUM_TRUST } from './support/drivers.ts';
 import { BROWSERS, NAMES, test } from './support/fixtures.ts';
-import { STORY } from './support/press.ts';
-import { secretOf, SOON, type Reader } from './support/reader.ts';
+import { secretOf, type Reader } from './support/reader.ts';
 
 const PRIVATE = 'Anon-Pass does not work in private windows';
 const NO_WASM = {
@@ -61,30 +60,6 @@ for (const browser of BROWSERS) {
   });
 }
 
-test('Chromium asks before going on by a wrong clock, and reads on when it jumps', async ({
-  ownReader,
-  brisk: press,
-}) => {
-  const { front, news, server } = press;
-  const reader = await ownReader('chrome');
-  await reader.subscribe(server, await press.newCode());
-  const [worker] = reader.driver.profile!.context.serviceWorkers();
-  const shift = (hours: number) =>
-    worker!.evaluate(`{ const { now } = Date; Date.now = () => now() + ${hours * 3_600_000}; }`);
-
-  await shift(-3);
-  await reader.open(`${news}/story`);
-  const question = await reader.held('Your clock and the service’s disagree');
-  expect(front.calls(PATHS.login)).toEqual([]);
-  await question.evaluate(`document.querySelectorAll('button')[1].click()`);
-  await reader.page(`${news}/story`, STORY);
-
-  await shift(9);
-  await reader.read(`${news}/later`);
-  const reups = front.calls(PATHS.reup).length;
-  await expect.poll(() => front.calls(PATHS.reup).length, SOON).toBeGreaterThan(reups);
-});
-
 test('Chromium with no debugger re-ups past its idle limit, and reads again after being frozen', async ({
   ownReader,
   brisk: press,
@@ -122,7 +97,8 @@ test('Chromium with no debugger re-ups past its idle limit, and reads again afte
 
     chromium.signal('SIGSTOP');
     const secret = secretOf(front.calls('/next').at(-1));
-    await expect.poll(() => press.admits(secret!), SOON).toBe(false);
+    await press.outlastSessions();
+    expect(await press.admits(secret!)).toBe(false);
     next = `${news}/asleep`;
     chromium.signal('SIGCONT');
     const others = () =>

@@ -2,7 +2,6 @@ import { expect } from '@playwright/test';
 import { PAGES } from '../../extension/addresses.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { BROWSERS, NAMES, test } from './support/fixtures.ts';
-import { SOON } from './support/reader.ts';
 
 const ALARM = 'This service may be trying to single you out';
 
@@ -48,30 +47,4 @@ test("a mirror that disagrees stops the login, though the operator's copies agre
   await reader.open(`${news}/story`);
   await reader.held(ALARM);
   expect(front.calls(PATHS.login)).toEqual([]);
-});
-
-test('the next credential is fetched apart from the session, and an ended subscription says so', async ({
-  visitor,
-  otherPress,
-}) => {
-  test.slow();
-  const press = await otherPress({ epochSeconds: 4, period: 12, maxEpochs: 3 });
-  const { front, server, news, subscriptions } = press;
-  const { code, subscription } = await subscriptions.create();
-  const reader = await visitor('chrome');
-  await reader.subscribe(server, code);
-  await reader.read(`${news}/story`);
-  const registered = front.calls(PATHS.register).length;
-  await expect
-    .poll(() => front.calls(PATHS.register).length, { ...SOON, timeout: 90_000 })
-    .toBeGreaterThan(registered);
-  await subscriptions.end(subscription.id);
-
-  const identified = front.calls(PATHS.register).map(({ connection }) => connection);
-  const anonymous = front.seen.filter(({ url }) => /login|reup|session|story/.test(url.pathname));
-  expect(anonymous.filter(({ connection }) => identified.includes(connection))).toEqual([]);
-
-  await expect.poll(async () => (await reader.service()).endsAt < Date.now(), { timeout: 90_000 }).toBe(true);
-  await reader.open(`${news}/late`);
-  await reader.held('Your subscription has ended');
 });

@@ -24,6 +24,8 @@ export interface Firefox {
   evaluate(context: Context, expression: string): Promise<any>;
   /** Evaluates with the browser's own privileges, in its window. */
   privileged(expression: string): Promise<any>;
+  /** Signals all of its processes. */
+  signal(name: NodeJS.Signals): void;
   close(): Promise<void>;
 }
 
@@ -89,6 +91,7 @@ export async function launchFirefox({ folder: kept, prefs }: FirefoxOptions = {}
       const { contexts } = await command('browsingContext.getTree', { 'moz:scope': 'chrome' });
       return evaluate(contexts[0], expression);
     },
+    signal: (name) => void process.kill(-browser.process()!.pid!, name),
     async close() {
       await browser.close();
       if (kept === undefined) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });

@@ -22,6 +22,8 @@ export interface Driver {
   /** Stands in for the reader's yes to a permission prompt. */
   grant(patterns: string[]): Promise<void>;
   killBackground(): Promise<void>;
+  /** Moves the background's clock, until it is killed. */
+  shiftClock(ms: number): Promise<void>;
   /** Loads the extension anew, as an update does, and lets it into private windows. */
   update(): Promise<void>;
   close(): Promise<void>;
@@ -38,6 +40,8 @@ export const CHROMIUM_TRUST = `--ignore-certificate-errors-spki-list=${CERTIFICA
 const DESK = `${PAGES.welcome}?desk`;
 /** A language that few readers have. */
 export const LANGUAGE = 'fo';
+
+const shiftClock = (ms: number) => `({ Date }) => { const { now } = Date; Date.now = () => now() + ${ms}; }`;
 
 async function driveChromium({ folder, args = [] }: DriverOptions): Promise<Driver> {
   const profile = await openProfile({
@@ -65,6 +69,11 @@ async function driveChromium({ folder, args = [] }: DriverOptions): Promise<Driv
       await profile.grantHosts(origins);
       await (await desk()).evaluate(`chrome.permissions.request(${JSON.stringify({ origins })})`);
     },
+    shiftClock: (ms) =>
+      context
+        .serviceWorkers()
+        .at(-1)!
+        .evaluate(`(${shiftClock(ms)})(globalThis)`),
     async killBackground() {
       const devtools = await context.newCDPSession(await desk());
       await devtools.send('ServiceWorker.enable');
@@ -125,6 +134,8 @@ async function driveFirefox({ folder, prefs }: DriverOptions): Promise<Driver> {
     pages,
     inExtension: async (expression) => (await desk()).evaluate(expression),
     grant: allow,
+    shiftClock: async (ms) =>
+      (await desk()).evaluate(`browser.runtime.getBackgroundPage().then(${shiftClock(ms)})`),
     killBackground: () =>
       firefox.privileged(`${extension}.terminateBackground({ disableResetIdleForTest: true })`),
     async update() {

@@ -5,6 +5,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { prepareDemo } from '../../../cli/deployment/folder.ts';
 import { serverOf } from '../../../cli/deployment/open.ts';
 import { serve } from '../../../cli/deployment/serve.ts';
@@ -45,7 +46,7 @@ export async function startPress(settings: Record<string, unknown> = {}, site: R
     gateway: {
       origin: gateway,
       server,
-      sites: [{ name: 'News', label: 'news', url, hosts: ['www.elsewhere.example'], ...site }],
+      sites: [{ name: 'News', label: 'news', url, ...site }],
       ownSites: [{ name: 'The Paper', origin: paper, upstream: url }],
     },
     listen: { server: { port }, gateway: { port }, admin: { port: 0 }, drainSeconds: 0 },
@@ -64,10 +65,17 @@ export async function startPress(settings: Record<string, unknown> = {}, site: R
     gateway,
     news: front.origin('news.gateway.press.example'),
     paper,
+    /** The proxied site at its own address. */
+    original: url,
     service,
     subscriptions,
     newCode: async () => (await subscriptions.create()).code,
     descriptor: async () => JSON.parse(String((await get(server + PATHS.descriptor)).body)),
+    /** Waits until no epoch is left that a reader can have claimed by now, even by a call that got no answer. */
+    async outlastSessions() {
+      const epochMs = service.settings.epochSeconds * 1000;
+      await sleep(2 * epochMs - (Date.now() % epochMs) + 100);
+    },
     admits: async (secret: string) => (await get(paper, { cookie: `anonpass=${secret}` })).status === 200,
     async stop() {
       front.close();
