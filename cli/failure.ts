@@ -14,3 +14,16 @@ export class Failure extends Error {
     this.exitCode = exitCode;
   }
 }
+
+const UNWRITABLE: Record<string, string> = {
+  ENOENT: 'there is no such folder',
+  EACCES: 'this user may not write there',
+  EEXIST: 'it exists already',
+  ENOSPC: 'the disk is full',
+};
+
+/** Names the file that the user asked for, which the system's message may not. */
+export function cannotWrite(path: string, error: unknown): Failure {
+  const { code, message } = error as NodeJS.ErrnoException;
+  return new Failure(`Cannot write ${path}: ${UNWRITABLE[code ?? ''] ?? code ?? message}.`, EXIT.usage);
+}

@@ -1,6 +1,6 @@
 /** The operator's commands, against a deployment that is serving and one that is not. */
 import { spawn } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -49,7 +49,11 @@ test('a running server sees at once what the commands do', async () => {
   expect(await register(code)).toBe('subscription_ended');
   await run('subscriptions', 'extend', 'ADA@example.org', '--until', '2090-01-31');
   expect(await register(code)).toHaveProperty('signature');
-  expect((await run('keys')).stdout).toMatch(/subscription +current .* 86400 s +3 +1\n/);
+  const { stdout } = await run('keys');
+  expect(stdout).toMatch(/subscription +current .* 86400 s +3 +1\n/);
+  const { keys } = await (await fetch(server + PATHS.descriptor)).json();
+  const digits = createHash('sha256').update(keys[0], 'base64url').digest('hex').slice(0, 40).toUpperCase();
+  expect(stdout).toContain(digits.match(/.{4}/g)!.join(' '));
 });
 
 test('they need no server, and their exit codes tell a refusal from bad input', async () => {

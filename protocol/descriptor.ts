@@ -3,6 +3,7 @@
  * because copies of a descriptor are compared whole.
  */
 import * as z from 'zod/mini';
+import { fromBase64url } from './base64url.ts';
 import { AnonPassError } from './errors.ts';
 import { Bytes } from './http.ts';
 
@@ -84,4 +85,13 @@ export function comparableText(descriptor: Descriptor): string {
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
       : value,
   );
+}
+
+/** The first 160 bits of a key's id, in groups of hex digits for people to compare. */
+export function fingerprintOf(keyId: string): string {
+  const hex = Array.from(fromBase64url(keyId).subarray(0, 20), (byte) => byte.toString(16).padStart(2, '0'));
+  return hex
+    .join('')
+    .toUpperCase()
+    .replace(/(.{4})(?=.)/g, '$1 ');
 }

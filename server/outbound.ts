@@ -1,7 +1,6 @@
 /** Calls to another Anon-Pass server: from a sister, a gate, a terminal or `anonpass check`. */
 import { lookup } from 'node:dns';
 import type { LookupFunction } from 'node:net';
-import { Agent, request } from 'undici';
 import { parseJson } from '../protocol/http.ts';
 import { isUnderLocalhost } from '../protocol/loopback.ts';
 
@@ -20,6 +19,7 @@ export interface Question {
 /** One call, on a connection of its own. `json` is undefined if the answer is none. Rejects if no whole answer came. */
 export async function ask(url: string, question: Question): Promise<{ status: number; json: unknown }> {
   const { body, token, timeoutMs, maxBytes, signal } = question;
+  const { Agent, request } = await import('undici');
   signal?.throwIfAborted();
   const dispatcher = new Agent({ maxResponseSize: maxBytes, connect: { lookup: lookupWithLocalhost } });
   const hangUp = (): void => void dispatcher.destroy();

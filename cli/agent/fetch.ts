@@ -4,7 +4,7 @@ import { open, rename, rm, stat } from 'node:fs/promises';
 import { STATUS_CODES } from 'node:http';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { EXIT, Failure } from '../failure.ts';
+import { cannotWrite, EXIT, Failure } from '../failure.ts';
 import { explain, withClient, type ClientFlags } from './client.ts';
 import { openPool } from './connections.ts';
 import { Identities, type IdentityMode } from './identities.ts';
@@ -59,8 +59,8 @@ async function saveAs(path: string, write: (file: Writable) => Promise<void>): P
   const existing = await stat(path).catch(() => undefined);
   // A device or a pipe has to be written in place.
   const target = existing && !existing.isFile() ? path : `${path}.${randomUUID().slice(0, 8)}.part`;
-  const handle = await open(target, 'w').catch((error: NodeJS.ErrnoException) => {
-    throw new Failure(`Cannot write ${path} (${error.code}).`, EXIT.usage);
+  const handle = await open(target, 'w').catch((error: unknown) => {
+    throw cannotWrite(path, error);
   });
   const file = handle.createWriteStream();
   try {

@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline/promises';
 import { Writable } from 'node:stream';
 import { serverOrigin } from '../../extension/agent/address.ts';
 import type { Agent } from '../../extension/agent/index.ts';
-import { EXIT, Failure } from '../failure.ts';
+import { cannotWrite, EXIT, Failure } from '../failure.ts';
 import { readTextFile } from '../text-file.ts';
 import { printable } from '../text.ts';
 import { withClient, type ClientFlags } from './client.ts';
@@ -38,11 +38,8 @@ async function writeSealed(
   flags: ClientFlags = {},
 ): Promise<void> {
   const passphrase = await readPassphrase(true);
-  const file = await open(path, 'wx', 0o600).catch((error: NodeJS.ErrnoException) => {
-    throw new Failure(
-      `Cannot create ${path} (${error.code === 'EEXIST' ? 'it exists' : error.code}).`,
-      EXIT.usage,
-    );
+  const file = await open(path, 'wx', 0o600).catch((error: unknown) => {
+    throw cannotWrite(path, error);
   });
   try {
     await withClient(flags, async ({ agent }) => file.writeFile(await make(agent, passphrase)));

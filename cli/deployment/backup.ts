@@ -1,10 +1,11 @@
 /** Copies a store to a file and a file to a store, of either kind, an entry at a time. */
 import { createHash, randomUUID } from 'node:crypto';
-import { createWriteStream, existsSync, openSync, renameSync, rmSync } from 'node:fs';
+import { createWriteStream, existsSync, renameSync, rmSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import type { Entry, Store } from '../../protocol/store.ts';
-import { EXIT, Failure } from '../failure.ts';
+import { cannotWrite, EXIT, Failure } from '../failure.ts';
 import { backupText, readBackup } from './backup-file.ts';
 import type { Config } from './config.ts';
 import { RESTORING_KEY } from './open.ts';
@@ -21,13 +22,15 @@ export async function backUp(store: Store, config: Config, file: string): Promis
   if (existsSync(file)) throw new Failure(`${file} exists already, and was left as it is.`);
   const id = randomUUID();
   const draft = `${file}.${id}.part`;
-  const fd = openSync(draft, 'wx', 0o600);
+  const handle = await open(draft, 'wx', 0o600).catch((error: unknown) => {
+    throw cannotWrite(file, error);
+  });
   let entries = 0;
   try {
     await pipeline(
       backupText(store, { id, master: masterHash(config) }, (count) => (entries = count)),
       createGzip(),
-      createWriteStream(draft, { fd, flush: true }),
+      createWriteStream(draft, { fd: handle, flush: true }),
     );
     renameSync(draft, file);
   } finally {

@@ -2,7 +2,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { EXIT, Failure } from '../failure.ts';
+import { cannotWrite, EXIT, Failure } from '../failure.ts';
 import { reasonOf } from '../stores/rules.ts';
 import { readTextFile } from '../text-file.ts';
 import type { Config, ConfigInput } from './config.ts';
@@ -21,7 +21,7 @@ export function writePrivately(path: string, text: string, replace = false): voi
     writeFileSync(draft, text, { mode: 0o600, flush: true });
     (replace ? renameSync : linkSync)(draft, path);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
+    if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw cannotWrite(path, error);
   } finally {
     rmSync(draft, { force: true });
   }

@@ -16,7 +16,7 @@ interface Service {
 }
 
 /** Present while a restore is unfinished. It holds the backup's id. */
-export const RESTORING_KEY = 'deployment:restoring';
+export const RESTORING_KEY = 'deployment:restoring1';
 
 interface OpenOptions {
   readonly onFailure?: FailureListener;

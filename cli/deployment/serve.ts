@@ -1,4 +1,7 @@
-/** Starts the server, the gateway and the admin listener of a configuration, and stops them in good order. */
+/**
+ * Starts the server, the gateway and the admin listener of a configuration, and stops them in good order.
+ * A process loads the code of its own parts only.
+ */
 import type { IncomingMessage } from 'node:http';
 import Fastify, {
   LogController,
@@ -8,12 +11,10 @@ import Fastify, {
 } from 'fastify';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { describeGateway } from '../../gateway/describe.ts';
-import { gateway } from '../../gateway/index.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { refusalFor } from '../../protocol/refusal.ts';
 import type { Store } from '../../protocol/store.ts';
-import { anonpassAdmin, anonpassServer } from '../../server/index.ts';
 import { anonpassMonitoring } from '../../server/monitoring/plugin.ts';
 import { sameAddress, type Config } from './config.ts';
 import { Port } from './listener.ts';
@@ -49,6 +50,11 @@ function noSuchCall(_request: unknown, reply: FastifyReply): FastifyReply {
     Date.now(),
   );
   return reply.code(status).headers(headers).send(body);
+}
+
+/** Bodies are checked by zod, so Fastify need not load the hundred modules of its own compilers. */
+function noJsonSchema(): never {
+  throw new TypeError('A route has a schema, and its scope has set no compiler.');
 }
 
 export async function serve(folder: string, config: Config, role: Role = 'all'): Promise<Running> {
@@ -109,6 +115,7 @@ class Stack implements Running {
       trustProxy: listener.trustedProxies.length > 0 && listener.trustedProxies,
       // Making keys and starting threads can take a while on a busy machine.
       pluginTimeout: 120_000,
+      schemaController: { compilersFactory: { buildValidator: noJsonSchema, buildSerializer: noJsonSchema } },
     });
     this.#ports.set(part, port);
     this.#apps.push(app);
@@ -120,6 +127,7 @@ class Stack implements Running {
     const gateways = [...(own ? [describeGateway(own)] : []), ...otherGateways];
     const options = { ...serverOf(this.#config), store: this.store, registry: this.#registry, gateways };
     const app = this.#app('server').setNotFoundHandler(noSuchCall);
+    const { anonpassServer } = await import('../../server/plugin.ts');
     await app.register(anonpassServer, options).ready();
     return app;
   }
@@ -134,6 +142,7 @@ class Stack implements Running {
         : undefined;
     const options = { settings, store: this.store, registry: this.#registry, descriptor };
     const app = this.#app('gateway');
+    const { gateway } = await import('../../gateway/index.ts');
     await app.register(gateway, options).ready();
     return app;
   }
@@ -144,8 +153,10 @@ class Stack implements Running {
     collectDefaultMetrics({ register: this.#registry });
     const options = { store: this.store, registry: this.#registry, token, isReady: () => !this.#closing };
     const app = this.#app('admin');
-    if (withServer) await app.register(anonpassAdmin, { ...options, ...serverOf(this.#config) });
-    else await app.register(anonpassMonitoring, options);
+    if (withServer) {
+      const { anonpassAdmin } = await import('../../server/admin/plugin.ts');
+      await app.register(anonpassAdmin, { ...options, ...serverOf(this.#config) });
+    } else await app.register(anonpassMonitoring, options);
     await app.ready();
     return app;
   }

@@ -12,7 +12,6 @@ import type { DataOption } from '../deployment/data-option.ts';
 import { createLog } from '../deployment/log.ts';
 import { EXIT, Failure } from '../failure.ts';
 import { openEmbeddedStore } from '../stores/embedded.ts';
-import { openRedisStore } from '../stores/redis.ts';
 
 const TIMEOUT_MS = 10_000;
 
@@ -47,7 +46,9 @@ export async function runGate(server: string, { data, redis, host, port }: GateF
   if (!settings)
     throw new Failure('Set ANONPASS_GATE_TOKEN to 16 or more characters, without spaces.', EXIT.usage);
 
-  const store = await (redis ? openRedisStore(redis) : openEmbeddedStore(join(data, 'store')));
+  const store = await (redis
+    ? (await import('../stores/redis.ts')).openRedisStore(redis)
+    : openEmbeddedStore(join(data, 'store')));
   const app = Fastify({
     loggerInstance: createLog('warn'),
     logController: new LogController({ disableRequestLogging: true }),

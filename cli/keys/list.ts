@@ -30,6 +30,7 @@ function asText({ periodKeys, ticketKeys }: KeyReport): string {
   const tickets = ticketKeys.map((key) => [key.kid.slice(0, 12), key.state, minuteText(key.from)]);
   return [
     table([['KEY', 'FOR', 'STATE', 'FROM (UTC)', 'UNTIL', 'EPOCH', 'SEATS', 'HOLDERS'], ...periods]),
+    table([['KEY', 'FINGERPRINT'], ...periodKeys.map((key) => [key.keyId.slice(0, 12), key.fingerprint])]),
     table([['TICKET KEY', 'STATE', 'FROM (UTC)'], ...tickets]),
   ].join('\n\n');
 }

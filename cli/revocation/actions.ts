@@ -9,7 +9,6 @@ import { withService, withStore } from '../deployment/open.ts';
 import { EXIT, Failure } from '../failure.ts';
 import type { TableOptions } from '../subscriptions/csv-table.ts';
 import { named } from '../subscriptions/named.ts';
-import { readRoster } from './roster.ts';
 import { sessionsSeen, timeText, type Sighted } from './sightings.ts';
 
 export interface Options extends DataOption {
@@ -73,7 +72,7 @@ export function unban(references: string[], options: Options): Promise<void> {
 }
 
 export async function roster(path: string, options: RosterOptions): Promise<void> {
-  const members = await readRoster(path, options);
+  const members = await (await import('./roster.ts')).readRoster(path, options);
   return change(
     options,
     [`Members on the roster: ${members.length}.`, 'The roster is unchanged.'],

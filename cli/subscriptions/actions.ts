@@ -10,7 +10,7 @@ import { EXIT, Failure } from '../failure.ts';
 import { makeMany, print } from '../output.ts';
 import { quoted } from '../text.ts';
 import { parseEnd, type DateOrder } from './dates.ts';
-import { importFile, type ImportOptions } from './import.ts';
+import type { ImportOptions } from './import.ts';
 import { named } from './named.ts';
 import { show } from './show.ts';
 
@@ -87,8 +87,8 @@ export function exportCsv(options: Options): Promise<void> {
 
 export function importCsv(path: string, options: Options): Promise<void> {
   termOf(options);
-  return withSubscriptions(options, (subscriptions, base) =>
-    importFile(subscriptions, base.settings.origin, path, options),
+  return withSubscriptions(options, async (subscriptions, base) =>
+    (await import('./import.ts')).importFile(subscriptions, base.settings.origin, path, options),
   );
 }
 

@@ -29,7 +29,7 @@ function referenceOf(cell: string): string {
     throw new Error(`${quoted(text)} is not UTF-8; add --encoding, such as windows-1252.`);
   if (/^\d([.,]\d+)?E\+\d+$/i.test(text))
     throw new Error(`${quoted(text)} was rounded by a spreadsheet; save the column as text.`);
-  if (/^(#[A-Z/0]+[!?]?|n\/a|null|-)$/i.test(text))
+  if (/^(#[A-Z/0]+[!?]?|n\/a|null|[^\p{L}\p{N}]+)$/iu.test(text))
     throw new Error(`${quoted(text)} stands for a missing reference.`);
   return cleanReference(text);
 }

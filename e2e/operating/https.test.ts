@@ -5,6 +5,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Agent } from 'undici';
 import { expect, onTestFinished, test } from 'vitest';
+import { loadConfig } from '../../cli/deployment/load.ts';
+import { serve } from '../../cli/deployment/serve.ts';
 import { certify } from '../../cli/deployment/testing/scratch.ts';
 import { PATHS } from '../../protocol/http.ts';
 import { findProgram, freePort, ROOT } from '../support/programs.ts';
@@ -19,7 +21,7 @@ const PATIENCE = { timeout: 30_000 };
 async function deployment() {
   const port = await freePort();
   const [server, gateway] = [`https://${HOSTS[0]}:${port}`, `https://${HOSTS[1]}:${port}`];
-  const folder = await init('--server', server, '--gateway', gateway, '--site', await startSite());
+  const folder = init({ server, gateway, site: await startSite() });
   const { cert } = certify(folder, HOSTS);
   return {
     port,
@@ -103,10 +105,12 @@ test.each([
   ['[127.0.0.1]', 401],
   ['[]', 429],
 ])('with trustedProxies %s, a wrong code from a new forwarded address gets %i', async (proxies, status) => {
-  const folder = await init('--only', 'server');
+  const folder = init({ only: 'server' });
   edit(folder, LISTEN, `listen: {server: {port: 0, trustedProxies: ${proxies}}, admin: {port: 0}}\n`);
   edit(folder, '#wrongCodesPerMinute: 60', 'wrongCodesPerMinute: 1');
-  const { server } = (await new Serving(['--data', folder]).start()).addresses;
+  const running = await serve(folder, loadConfig(folder).config);
+  onTestFinished(() => running.close());
+  const server = running.addresses.server!;
   expect((await call(`${server}/nowhere`)).json).toMatchObject({
     error: 'not_found',
     now: expect.any(Number),

@@ -18,7 +18,8 @@ async function origins() {
 }
 
 test('init makes private files and overwrites none, and check names the line at fault', async () => {
-  const folder = await init();
+  const folder = scratch();
+  await run(['init', '--data', folder, '--name', 'The Daily', '--site', 'http://127.0.0.1:8080']);
   const paths = ['anonpass.yaml', 'keys', 'keys/master', 'keys/admin-token'].map((name) =>
     join(folder, name),
   );
@@ -29,7 +30,9 @@ test('init makes private files and overwrites none, and check names the line at 
     stderr: expect.stringContaining('exists already'),
   });
   expect(readFileSync(paths[2]!, 'utf8')).toBe(master);
-  expect(await run(['check', '--strict'], { ANONPASS_DATA: folder })).toContain('is valid');
+  expect(await run(['check', '--strict'], { ANONPASS_DATA: folder })).toMatch(
+    /Site .*\(The Daily\)[^]*is valid/,
+  );
 
   edit(folder, '#seats: 3', 'seats: 300');
   const line = readFileSync(paths[0]!, 'utf8').split('\n').indexOf('  seats: 300') + 1;
@@ -45,10 +48,8 @@ test('init makes private files and overwrites none, and check names the line at 
 test("another party's gateway needs only the server's address", { timeout: 120_000 }, async () => {
   const { server, gateway, page } = await origins();
   const site = await startSite();
-  const [publisher, library] = await Promise.all([
-    init('--only', 'server', '--server', server),
-    init('--only', 'gateway', '--server', server, '--gateway', gateway, '--site', site),
-  ]);
+  const publisher = init({ only: 'server', server });
+  const library = init({ only: 'gateway', server, gateway, site });
   expect(existsSync(join(library, 'keys/master'))).toBe(false);
   const entry = JSON.parse(await run(['check', '--entry', '--data', library]));
   edit(publisher, '#otherGateways: []', `otherGateways: [${JSON.stringify(entry)}]`);
@@ -64,7 +65,7 @@ test(
   { timeout: 120_000 },
   async () => {
     const { server, gateway, page } = await origins();
-    const folder = await init('--server', server, '--gateway', gateway, '--site', await startSite());
+    const folder = init({ server, gateway, site: await startSite() });
     const redis = await startRedis();
     onTestFinished(() => redis.stop());
     const serving = await new Serving(['--data', folder], { REDIS: redis.url }).start();

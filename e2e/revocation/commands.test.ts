@@ -100,7 +100,7 @@ test('a roster is read as a spreadsheet saves it, and a bad one changes nothing'
   const saved = '\ufeffMembers\r\nName;E-mail\r\nBen; BEN@campus.example \r\n\r\nAda;ada@campus.example\r\n';
   const [same, bad] = await Promise.all([
     roster('saved.csv', Buffer.from(saved, 'utf16le')),
-    roster('bad.csv', 'email,name\n,Cy\n'),
+    roster('bad.csv', 'email,name\n---,Cy\n'),
   ]);
   expect(same.stdout).toBe('The roster is unchanged.\n');
   expect(bad).toMatchObject({ status: 2, stderr: expect.stringContaining('Line 2') });

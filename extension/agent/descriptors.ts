@@ -1,6 +1,5 @@
 /** Reading a service's descriptor, and refusing one that breaks the protocol. */
-import { fromBase64url } from '../../protocol/base64url.ts';
-import { Descriptor, MAX_DESCRIPTOR_BYTES } from '../../protocol/descriptor.ts';
+import { Descriptor, fingerprintOf, MAX_DESCRIPTOR_BYTES } from '../../protocol/descriptor.ts';
 import { periodEndMs, periodsOverlap, periodStartMs, type Period } from '../../protocol/epochs.ts';
 import { PATHS } from '../../protocol/http.ts';
 import type { ServiceInfo } from './api.ts';
@@ -82,15 +81,6 @@ export async function chooseKey<Key extends Period>(
   return key;
 }
 
-/** The first 160 bits of the key's id. */
-function fingerprint(key: ServiceKey): string {
-  const hex = Array.from(fromBase64url(key.id).subarray(0, 20), (byte) => byte.toString(16).padStart(2, '0'));
-  return hex
-    .join('')
-    .toUpperCase()
-    .replace(/(.{4})(?=.)/g, '$1 ');
-}
-
 export function describe(
   server: string,
   { name, contact, gateways, credits }: Descriptor,
@@ -102,7 +92,7 @@ export function describe(
     name,
     contact,
     gateways,
-    fingerprint: fingerprint(key),
+    fingerprint: fingerprintOf(key.id),
     epochSeconds,
     seats,
     revocable: isRevocable(key),

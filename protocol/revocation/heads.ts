@@ -1,8 +1,5 @@
 /** The schedule of a service's list. Each version has a signed head, a JWT under ES256, in the descriptor. */
-import type { JWK } from 'jose';
 import { decodeJwt } from 'jose/jwt/decode';
-import { jwtVerify } from 'jose/jwt/verify';
-import { importJWK } from 'jose/key/import';
 import * as z from 'zod/mini';
 import { AnonPassError } from '../errors.ts';
 import { Bytes } from '../http.ts';
@@ -38,18 +35,6 @@ export function readHeads(signed: readonly string[]): ListHead[] {
     throw new AnonPassError('malformed', 'The versions of the list do not follow one another.');
   }
   return heads;
-}
-
-/** Throws `malformed`. */
-export async function verifyHeads(signed: readonly string[], key: JWK): Promise<ListHead[]> {
-  try {
-    const publicKey = await importJWK(key, HEAD_ALGORITHM);
-    for (const jwt of signed)
-      await jwtVerify(jwt, publicKey, { typ: HEAD_TYPE, algorithms: [HEAD_ALGORITHM] });
-  } catch {
-    throw new AnonPassError('malformed', 'A version of the list is not signed with the expected key.');
-  }
-  return readHeads(signed);
 }
 
 /** The version in force in the epoch that begins at `epochStartMs`. */

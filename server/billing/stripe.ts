@@ -1,5 +1,6 @@
 /** Selling through Stripe: its webhook, and the page that Checkout sends the buyer to. No call goes to Stripe. */
 import type { FastifyInstance } from 'fastify';
+import Stripe from 'stripe';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Base } from '../base.ts';
 import { call } from '../http.ts';
@@ -25,14 +26,12 @@ export async function addStripe(
   stripe: StripeSettings,
   events: BillingEvents,
 ): Promise<void> {
-  // The library is large, and most services never need it.
-  const { webhooks } = (await import('stripe')).default;
   const { settings, clock } = base;
   const ledger = new Ledger(base, events);
 
   function verified(body: unknown, signature: unknown): unknown {
     try {
-      return webhooks.constructEvent(
+      return Stripe.webhooks.constructEvent(
         body as Buffer,
         String(signature),
         stripe.webhookSecret,

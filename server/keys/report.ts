@@ -1,5 +1,6 @@
 /** The keys as an operator sees them, each with the size of the crowd that its holders hide in. */
 import * as z from 'zod';
+import { fingerprintOf } from '../../protocol/descriptor.ts';
 import { periodEndMs, periodStartMs, type Period } from '../../protocol/epochs.ts';
 import type { Base } from '../base.ts';
 import { readRecord } from '../records.ts';
@@ -13,6 +14,7 @@ export const KeyReport = z.object({
   periodKeys: z.array(
     z.object({
       keyId: z.string(),
+      fingerprint: z.string().describe('What readers are shown of the key.'),
       series: z.string(),
       state: KeyState,
       from: z.iso.datetime(),
@@ -49,6 +51,7 @@ export async function reportKeys({ store, clock }: Base): Promise<KeyReport> {
   return {
     periodKeys: ring.periodKeys.map((key, i) => ({
       keyId: key.keyId,
+      fingerprint: fingerprintOf(key.keyId),
       series: key.series,
       state: state(periodStartMs(key), periodEndMs(key)),
       from: new Date(periodStartMs(key)).toISOString(),

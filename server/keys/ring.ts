@@ -1,6 +1,7 @@
 /** All of a service's keys, as one record of the store, and how that record moves on with time. */
 import { createHash, generateKeyPairSync } from 'node:crypto';
-import { calculateJwkThumbprint, type JWK } from 'jose';
+import type { JWK } from 'jose';
+import { calculateJwkThumbprint } from 'jose/jwk/thumbprint';
 import { toBase64url } from '../../protocol/base64url.ts';
 import { periodEndMs, type Period } from '../../protocol/epochs.ts';
 import { TICKET_ALGORITHM } from '../../protocol/tickets.ts';

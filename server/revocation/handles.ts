@@ -1,8 +1,11 @@
 /** What comes from the handle key, which sister services share: the handles, and the key that signs lists. */
 import { createECDH, createHmac, createPrivateKey, type KeyObject } from 'node:crypto';
-import { SignJWT } from 'jose';
+import type { JWK } from 'jose';
+import { SignJWT } from 'jose/jwt/sign';
+import { jwtVerify } from 'jose/jwt/verify';
+import { importJWK } from 'jose/key/import';
 import { AnonPassError } from '../../protocol/errors.ts';
-import { HEAD_ALGORITHM, HEAD_TYPE, type ListHead } from '../../protocol/revocation/heads.ts';
+import { HEAD_ALGORITHM, HEAD_TYPE, readHeads, type ListHead } from '../../protocol/revocation/heads.ts';
 import type { Base } from '../base.ts';
 import { belongsTo } from '../records.ts';
 import { foldReference, type Subscription } from '../subscriptions/subscription.ts';
@@ -63,4 +66,16 @@ export async function openHandleKey(base: Base): Promise<HandleKey> {
     'conflict',
     'This service has issued handles under another revocation.handleKey. Put the old one back.',
   );
+}
+
+/** Throws `malformed`. */
+export async function verifyHeads(signed: readonly string[], key: JWK): Promise<ListHead[]> {
+  try {
+    const publicKey = await importJWK(key, HEAD_ALGORITHM);
+    for (const jwt of signed)
+      await jwtVerify(jwt, publicKey, { typ: HEAD_TYPE, algorithms: [HEAD_ALGORITHM] });
+  } catch {
+    throw new AnonPassError('malformed', 'A version of the list is not signed with the expected key.');
+  }
+  return readHeads(signed);
 }

@@ -4,12 +4,11 @@ import { toBase64url } from '../../protocol/base64url.ts';
 import { parseDescriptor } from '../../protocol/descriptor.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { PATHS } from '../../protocol/http.ts';
-import { verifyHeads } from '../../protocol/revocation/heads.ts';
 import { listPath, MAX_PART_BYTES, PartAnswer } from '../../protocol/revocation/http.ts';
 import type { Store } from '../../protocol/store.ts';
 import { RevocationList } from '../../wasm-crypto/revocation/index.ts';
 import { ask } from '../outbound.ts';
-import type { HandleKey } from './handles.ts';
+import { verifyHeads, type HandleKey } from './handles.ts';
 import { amend, type SisterRecord } from './ledger.ts';
 import { KEYS } from './store-keys.ts';
 

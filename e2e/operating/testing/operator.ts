@@ -5,6 +5,8 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
+import { firstSettings, type InitOptions } from '../../../cli/deployment/first-settings.ts';
+import { initialise } from '../../../cli/deployment/folder.ts';
 import { scratch } from '../../../cli/deployment/testing/scratch.ts';
 import { anonpass } from '../../support/demo.ts';
 import { call } from '../../support/reader.ts';
@@ -36,11 +38,12 @@ export function edit(folder: string, from: string | RegExp, to: string): void {
   );
 }
 
-/** A new deployment whose admin listener takes a free port. */
-export async function init(...flags: string[]): Promise<string> {
+/** What `anonpass init` makes, with one worker, and with an admin listener that takes a free port. */
+export function init(options: InitOptions = {}): string {
   const folder = scratch();
-  await run(['init', '--data', folder, ...flags]);
+  const { server } = initialise(folder, firstSettings(options));
   edit(folder, '#port: 8402', 'port: 0');
+  if (server) edit(folder, '#workers:', 'workers: 1');
   return folder;
 }
 
