@@ -2,20 +2,15 @@
 import { lookup } from 'node:dns/promises';
 import type { LookupFunction } from 'node:net';
 import ipaddr from 'ipaddr.js';
+import { isUnderLocalhost } from '../../protocol/loopback.ts';
 import type { Resolver } from '../options.ts';
 
 export class PrivateAddressError extends Error {
   override readonly name = 'PrivateAddressError';
 }
 
-/** Node leaves `*.localhost` to the system, which does not always know it. */
 export const systemResolver: Resolver = async (hostname) =>
-  /(^|\.)localhost$/.test(hostname)
-    ? [
-        { address: '127.0.0.1', family: 4 },
-        { address: '::1', family: 6 },
-      ]
-    : lookup(hostname, { all: true });
+  isUnderLocalhost(hostname) ? [{ address: '127.0.0.1', family: 4 }] : lookup(hostname, { all: true });
 
 const GLOBAL_IPV6 = ipaddr.parseCIDR('2000::/3');
 

@@ -25,6 +25,9 @@ test.each([
 
 test('a bad file is refused by its line, without quoting it', () => {
   expect(() => parseCookiesTxt(`${CLEAN}id=hunter2`)).toThrow(/^Line 5 (?!.*hunter2)/);
+  expect(() => parseCookiesTxt(`${CLEAN}a.example\tFALSE\t/\tTRUE\t0\t\tvalue`)).toThrow(
+    /^Line 5 .* no name/,
+  );
   expect(() => parseCookiesTxt('[{"name":"id"}]')).toThrow('JSON');
   expect(() => parseCookiesTxt('# nothing\n')).toThrow('no cookie');
 });

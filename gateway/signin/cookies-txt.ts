@@ -5,6 +5,8 @@ const HTTP_ONLY = /^#HttpOnly_/i;
 /** Domain, subdomains too, path, secure, expiry, name, value. Pasting often turns the tabs into spaces. */
 const LINE =
   /^\.?(\S+)\s+(true|false)\s+(\/\S*)\s+(true|false)\s+(-?\d+)(?:\.\d+)?\s+(\S+)(?:\s+([\x20-\x7e]*))?$/i;
+/** `LINE` would take the value of such a cookie for its name. */
+const NAMELESS = /^([^\t]+\t){5}\t[^\t]+$/;
 /** Some tools count the expiry in other units; all of those lie beyond this. */
 const LATEST_SECONDS = 2 ** 35;
 
@@ -15,6 +17,7 @@ export function parseCookiesTxt(text: string): Cookie[] {
   const cookies = text.split(/\r\n?|\n/).flatMap((raw, index) => {
     const line = raw.trim().replace(HTTP_ONLY, '');
     if (line === '' || line.startsWith('#')) return [];
+    if (NAMELESS.test(line)) throw new Error(`Line ${index + 1} of the cookies has no name. Leave it out.`);
     const [, domain, subdomains, path, secure, seconds, key, value = ''] = LINE.exec(line) ?? [];
     if (domain === undefined) {
       throw new Error(

@@ -4,7 +4,7 @@
  *     --modes reups,batched,logins   how sessions go on; `batched:5000` gives a mode its own number of listeners
  *     --listeners N                  listeners in each mode (2500)
  *     --arrivals N                   new listeners in each epoch (300)
- *     --seconds N                    how long they all play on after that (240)
+ *     --seconds N                    how long they all play on after that (180)
  *     --agents N                     how many of them are whole agents (20)
  */
 import { parseArgs } from 'node:util';
@@ -48,7 +48,7 @@ function trialsIn(args: string[]): (Trial & { readonly mode: string })[] {
     modes: option('reups'),
     listeners: option('2500'),
     arrivals: option('300'),
-    seconds: option('240'),
+    seconds: option('180'),
     agents: option('20'),
   };
   const { values } = parseArgs({ args, options });

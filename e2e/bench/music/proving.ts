@@ -30,7 +30,7 @@ async function subscribe({ server, code, firstEpoch }: Order): Promise<scheme.Cr
     const { signature } = await line.call<{ signature: string }>(PATHS.register, body, `Bearer ${code}`);
     return scheme.finishRegistration(pending, fromBase64url(signature));
   } finally {
-    await line.close();
+    line.close();
   }
 }
 

@@ -28,7 +28,7 @@ async function perform(
     new Line(song.origin),
   ];
   const authorization = `${AUTH_SCHEME} ${secret}`;
-  const hangUp = (): void => [server, gateway, stream].forEach((line) => void line.close());
+  const hangUp = (): void => [server, gateway, stream].forEach((line) => line.close());
   const take = async ({ call, message }: Script['steps'][number]): Promise<void> => {
     const { ticket } = await server.call<{ ticket: string }>(PATHS[call], { message });
     await gateway.call(PATHS.session, { ticket });
@@ -50,7 +50,8 @@ async function perform(
       { method: 'GET', path: song.pathname, authorization },
       { start: (status) => player.start(status), receive: ({ length }) => player.receive(length) },
     );
-    await gateway
+    // A renewal may be under way on the other line.
+    await stream
       .exchange({ method: 'DELETE', path: PATHS.session, authorization }, { start() {}, receive() {} })
       .catch(() => undefined);
   } finally {

@@ -20,8 +20,8 @@ export class Tally {
   failed = 0;
   /** From the start of the run. */
   firstFailureMs = Infinity;
-  readonly reasons = new Map<string, number>();
   readonly startTimes: number[] = [];
+  readonly #reasons = new Map<string, number>();
   readonly #players = new Set<Player>();
   readonly #stop = new AbortController();
   readonly #run: Run;
@@ -35,6 +35,12 @@ export class Tally {
 
   get streaming(): number {
     return this.#players.size;
+  }
+
+  /** The reasons for the failures, in brackets, if there are any. */
+  get why(): string {
+    const reasons = [...this.#reasons].map(([reason, count]) => `${count} ${reason}`);
+    return reasons.length > 0 ? ` (${reasons.join(', ')})` : '';
   }
 
   /** A song that is still playing has failed only if it has run dry. Nothing is counted after this. */
@@ -71,6 +77,6 @@ export class Tally {
     const { message } = error as Error;
     this.failed++;
     this.firstFailureMs = Math.min(this.firstFailureMs, Date.now() - this.#run.startMs);
-    this.reasons.set(message, (this.reasons.get(message) ?? 0) + 1);
+    this.#reasons.set(message, (this.#reasons.get(message) ?? 0) + 1);
   }
 }

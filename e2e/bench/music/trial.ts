@@ -56,7 +56,7 @@ export async function runTrial(
     );
     samples.push({ listeners: arrivedBy((epoch - 0.5) * EPOCH_MS), server, gateway, generator });
     bench.progress(
-      `${epoch * EPOCH_SECONDS} s: ${tally.streaming} streaming, ${tally.finished} finished, ${tally.failed} failed. ` +
+      `${epoch * EPOCH_SECONDS} s: ${tally.streaming} streaming, ${tally.finished} finished, ${tally.failed} failed${tally.why}. ` +
         `CPU %: server ${figure(server)}, gateway ${figure(gateway)}, generator ${figure(generator)}`,
     );
     before = after;
@@ -66,7 +66,7 @@ export async function runTrial(
   const loaded = await station.usage(true);
   await Promise.all([tally.stop(), proved]);
   await Promise.all(whole.agents.map((agent) => agent.close()));
-  for (const [reason, count] of tally.reasons) bench.progress(`Failed: ${count} × ${reason}`);
+  if (tally.failed > 0) bench.progress(`In all, ${tally.failed} failed${tally.why}.`);
 
   const steady = samples.slice(arrivalEpochs);
   const mean = (part: keyof Sample): number =>
