@@ -1,6 +1,7 @@
 /**
  * Timing that holds up on a noisy machine. Operations take turns with a pairing, a short batch at a time, so
- * that whatever slows one slows all; each gets the lower quartile of its batches, since noise only adds time. It runs in Node and in browsers.
+ * that whatever slows one slows all. Each batch is priced by the pairings on either side of it, and the median
+ * counts. It runs in Node and in browsers.
  */
 import * as mcl from 'mcl-wasm';
 import { G, H } from '../../wasm-crypto/curve.ts';
