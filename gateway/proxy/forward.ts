@@ -118,7 +118,7 @@ export async function forward(services: Services, exchange: Exchange): Promise<v
       response.flushHeaders();
     }
     // A small answer has arrived with its head, and can do without a stream's machinery.
-    const length = Number(headers['content-length']);
+    const length = Number(headers['content-length'] ?? Infinity);
     const isWhole = length > 0 && body.readableLength === length;
     const relay = new Relay(response, meter, begin);
     await (isWhole ? relay.send(body.read() as Buffer) : relay.copy(body, length));

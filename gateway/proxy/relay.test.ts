@@ -22,5 +22,5 @@ test('a paced stream waits before it reads again, but not after its last byte', 
   for (let i = 0; i < 3; i++) source.write(Buffer.alloc(10_000));
   source.end();
   await copying;
-  expect(untilRoomFor).toHaveBeenCalledTimes(2);
+  expect(untilRoomFor.mock.calls).toEqual([[16_384], [10_000]]);
 });

@@ -40,7 +40,7 @@ export class Relay {
    * Leaves the sink open, and rejects if `source` fails. The caller destroys `source` if the sink closes.
    * `length` is that of the whole source, if it is known.
    */
-  copy(source: Readable, length = NaN): Promise<void> {
+  copy(source: Readable, length = Infinity): Promise<void> {
     let left = length;
     return new Promise((resolve, reject) => {
       let sending: Sending;
@@ -57,7 +57,8 @@ export class Relay {
           return fail(error);
         }
         left -= chunk.length;
-        const ready = left === 0 ? sending : this.#readyForMore(sending, chunk.length);
+        const isMoreLikely = left > 0 && chunk.length >= SMALL_READ_BYTES / 2;
+        const ready = isMoreLikely ? this.#readyFor(Math.min(left, SMALL_READ_BYTES), sending) : sending;
         if (ready === undefined) return;
         source.pause();
         ready.then(() => source.resume(), fail);
@@ -66,13 +67,12 @@ export class Relay {
   }
 
   /**
-   * A full read is likely to be followed by another. A paced stream waits before it makes that one, and not after:
-   * it then holds no bytes while it waits, and leaves none for the slow kind of garbage collection.
+   * A paced stream waits before its next read, and not after it. It then holds no bytes while it waits,
+   * and leaves none for the slow kind of garbage collection.
    */
-  #readyForMore(sending: Sending, lastBytes: number): Promise<unknown> | undefined {
-    if (lastBytes < SMALL_READ_BYTES / 2) return sending;
+  #readyFor(bytes: number, sending: Sending): Promise<unknown> | undefined {
     const room = (): Promise<unknown> | undefined => {
-      const waitMs = this.#meter.untilRoomFor(Math.min(SMALL_READ_BYTES, this.#meter.pieceBytes));
+      const waitMs = this.#meter.untilRoomFor(Math.min(bytes, this.#meter.pieceBytes));
       return waitMs > 0 ? delay(waitMs) : undefined;
     };
     return sending === undefined ? room() : sending.then(room);

@@ -3,8 +3,8 @@
  *
  *     --modes reups,batched,logins   how sessions go on; `batched:5000` gives a mode its own number of listeners
  *     --listeners N                  listeners in each mode (2500)
- *     --arrivals N                   new listeners in each epoch (300)
- *     --seconds N                    how long they all play on after that (180)
+ *     --arrivals N                   new listeners in each epoch (150)
+ *     --seconds N                    how long they all play on after that (120)
  *     --agents N                     how many of them are whole agents (20)
  */
 import { parseArgs } from 'node:util';
@@ -47,8 +47,8 @@ function trialsIn(args: string[]): (Trial & { readonly mode: string })[] {
   const options = {
     modes: option('reups'),
     listeners: option('2500'),
-    arrivals: option('300'),
-    seconds: option('180'),
+    arrivals: option('150'),
+    seconds: option('120'),
     agents: option('20'),
   };
   const { values } = parseArgs({ args, options });

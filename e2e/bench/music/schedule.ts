@@ -45,9 +45,9 @@ export function playsBetween(arrivalMs: number, endMs: number): Play[] {
   return plays;
 }
 
-/** The calls that an agent would make. They go on for a little past the song's due end, in case it began late. */
+/** The calls that an agent would make. They last ten seconds past the song's due end, in case it began late. */
 export function stepsFor({ startMs, bytes }: Play, renewal: Renewal, endMs: number): Step[] {
-  const untilMs = Math.min(startMs + downloadMs(bytes) + 2000, endMs);
+  const untilMs = Math.min(startMs + downloadMs(bytes) + 7000, endMs);
   const epoch = Math.floor(startMs / EPOCH_MS);
   const count = startMs % EPOCH_MS < LATE * EPOCH_MS ? 1 : 2;
   const steps: Step[] = [{ atMs: startMs, call: 'login', epoch, count }];
