@@ -3,6 +3,8 @@ import { toBase64url } from '../../protocol/base64url.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import type { Store } from '../../protocol/store.ts';
 import { readWalletRequest } from '../../wasm-crypto/credits/index.ts';
+import type { PeriodKey } from '../keys/keyring.ts';
+import { countHolder } from '../keys/report.ts';
 import { keepFirst, readRecord } from '../records.ts';
 import type { Service } from '../service.ts';
 import { statusAt, type Subscription } from '../subscriptions/subscription.ts';
@@ -39,8 +41,9 @@ export async function openWallet(
   const request = readWalletRequest(message);
   const [identity, commitment] = [toBase64url(request.identity), toBase64url(request.commitment)];
   const slot = `credits:wallet:${subscription.id}`;
-  const answerIn = async (opened: Opened): Promise<string> => {
-    const { kept } = await keepFirst(store, slot, opened);
+  const answerIn = async (opened: Opened, key?: PeriodKey): Promise<string> => {
+    const { kept, isFirst } = await keepFirst(store, slot, opened);
+    if (isFirst && key) await countHolder(service, key);
     if (kept.identity === identity && kept.commitment === commitment) return kept.answer;
     throw new AnonPassError('already_registered', 'This code already has its wallet, on another device.');
   };
@@ -58,5 +61,5 @@ export async function openWallet(
   if ((await keepFirst<Account>(store, identityKey(identity), { id, reference })).kept.id !== id) {
     throw new AnonPassError('already_registered', "This wallet's identity belongs to another account.");
   }
-  return answerIn({ identity, commitment, answer });
+  return answerIn({ identity, commitment, answer }, key);
 }

@@ -4,13 +4,18 @@ import { STORE_KINDS } from '../../cli/stores/testing/fresh-store.ts';
 import { ticketVerifier } from '../../gateway/sessions/tickets.ts';
 import { CREDIT_PATHS } from '../../protocol/credits.ts';
 import { finishOperation, requestWallet } from '../../wasm-crypto/credits/index.ts';
-import { ORIGIN } from '../testing/harness.ts';
+import { ORIGIN, type Harness } from '../testing/harness.ts';
 import { SERIAL_PREFIX } from './ledger.ts';
 import { ARTICLE, startShop } from './testing/shop.ts';
 import { createVoucher } from './vouchers.ts';
 
 const DAY_MS = 86_400_000;
 const topUp = (voucher: string) => ({ for: 'top-up', voucher });
+
+async function holders({ admin }: Harness): Promise<number[]> {
+  const { periodKeys } = await admin('GET', '/v1/keys');
+  return periodKeys.filter(({ series }) => series === 'credits').map((key) => key.holders);
+}
 
 test('an account gets one wallet, and an identity one account', async () => {
   const shop = await startShop();
@@ -28,6 +33,7 @@ test('an account gets one wallet, and an identity one account', async () => {
   const unpaid = requestWallet(key);
   const { answer } = await shop.post(CREDIT_PATHS.wallet, unpaid.request, second.code);
   expect(finishOperation(unpaid.pending, Buffer.from(answer, 'base64url')).wallet.balance).toBe(0);
+  expect(await holders(shop)).toEqual([2]);
 });
 
 test('a purchase gives a ticket for its article alone, and a repeat gives no more', async () => {
@@ -144,7 +150,7 @@ test('a wallet moves on long after its period, and spent serials go only after t
   const [old, idle] = [await shop.open(), await shop.open()];
   shop.time.now += 600 * DAY_MS;
   const moved = await shop.start(old, 'accum', 0, { for: 'move' }, (await shop.creditsKeys()).at(-1))();
-  expect(moved.wallet.balance).toBe(10);
+  expect([moved.wallet.balance, await holders(shop)]).toEqual([10, [2, 1]]);
 
   shop.time.now += 120 * DAY_MS;
   await shop.descriptor();

@@ -1,8 +1,11 @@
 /** The server as a terminal: it moves wallets to the next key, redeems vouchers and sells articles. */
 import { createHash } from 'node:crypto';
+import { toBase64url } from '../../protocol/base64url.ts';
 import { ARTICLE_TICKET_TYPE, Intent, ONLINE_TERMINAL, type ArticleClaims } from '../../protocol/credits.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { parseJson } from '../../protocol/http.ts';
+import type { Transaction } from '../../wasm-crypto/credits/index.ts';
+import { countHolder } from '../keys/report.ts';
 import type { Service } from '../service.ts';
 import { signTicket } from '../tickets.ts';
 import { jobModule } from '../workers/pool.ts';
@@ -49,7 +52,10 @@ export class OnlineTerminal {
     const intent = Intent.safeParse(parseJson(intentText)).data;
     // One wallet could otherwise fill the store with serials for nothing. A refusal here spends no state.
     if (!isPurchase(posting, intent) || posting.transaction.amount === 0) await limitUnpaid();
-    const { answer, change, declined, at } = await posting.settle(await this.#decide(posting, intent));
+    const { answer, change, declined, at, isFirst } = await posting.settle(
+      await this.#decide(posting, intent),
+    );
+    if (isFirst) await this.#countMove(posting.transaction);
     if (intent?.for !== 'article' || declined !== undefined) return { answer, declined };
 
     const { keyring, settings, clock } = this.#service;
@@ -63,6 +69,11 @@ export class OnlineTerminal {
       exp,
     };
     return { answer, ticket: signTicket(keyring.ticketKeyAt(clock()), claims, ARTICLE_TICKET_TYPE) };
+  }
+
+  async #countMove({ keyId, nextKeyId }: Transaction): Promise<void> {
+    if (Buffer.compare(keyId, nextKeyId) !== 0)
+      await countHolder(this.#service, await this.#parts.findKey(toBase64url(nextKeyId)));
   }
 
   async #decide(posting: Posting, intent: Intent | undefined): Promise<Decision> {

@@ -1,7 +1,7 @@
 /** The keys as an operator sees them, each with the size of the crowd that its holders hide in. */
 import * as z from 'zod';
 import { fingerprintOf } from '../../protocol/descriptor.ts';
-import { periodEndMs, periodStartMs, type Period } from '../../protocol/epochs.ts';
+import { periodEndMs, periodStartMs } from '../../protocol/epochs.ts';
 import type { Base } from '../base.ts';
 import { readRecord } from '../records.ts';
 import { DAY_MS } from '../subscriptions/subscription.ts';
@@ -30,16 +30,12 @@ export type KeyReport = z.infer<typeof KeyReport>;
 
 const holdersKey = (keyId: string): string => `server:holders1:${keyId}`;
 
-/** How long to keep a record about a key: a day past its period, whatever the clocks say. */
-export function keyRecordTtlMs(period: Period, nowMs: number): number {
-  return Math.max(periodEndMs(period) - nowMs, 0) + DAY_MS;
-}
-
+/** The count is only shown to the operator, so a failure is no reason to withhold a credential. */
 export async function countHolder(
   { store, clock }: Base,
-  key: Period & { readonly keyId: string },
+  { keyId, dropAt }: { keyId: string; dropAt: number },
 ): Promise<void> {
-  await store.increment(holdersKey(key.keyId), 1, keyRecordTtlMs(key, clock()));
+  await store.increment(holdersKey(keyId), 1, Math.max(dropAt - clock(), 0) + DAY_MS).catch(() => undefined);
 }
 
 export async function reportKeys({ store, clock }: Base): Promise<KeyReport> {

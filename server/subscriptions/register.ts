@@ -4,13 +4,13 @@ import { periodEndMs, periodStartMs } from '../../protocol/epochs.ts';
 import { AnonPassError } from '../../protocol/errors.ts';
 import { readRegistration } from '../../wasm-crypto/index.ts';
 import type { PeriodKey } from '../keys/keyring.ts';
-import { countHolder, keyRecordTtlMs } from '../keys/report.ts';
+import { countHolder } from '../keys/report.ts';
 import { keepFirst, readRecord } from '../records.ts';
 import { enforcementOf } from '../revocation/enforcement.ts';
 import type { Service } from '../service.ts';
 import { PROOFS } from '../workers/pool.ts';
 import { keyInGroup } from './records.ts';
-import { statusAt, type Subscription } from './subscription.ts';
+import { DAY_MS, statusAt, type Subscription } from './subscription.ts';
 
 interface Registration {
   readonly commitment: string;
@@ -47,9 +47,10 @@ export async function register(
   const job = { keyId: key.keyId, key: key.secretKey, message, clearance };
   const signature = toBase64url(await workers.run('other', PROOFS, 'issueCredential', job));
   const mine: Registration = { commitment, signature };
-  const { kept, isFirst } = await keepFirst(store, slot, mine, keyRecordTtlMs(key, clock()));
-  // The count is only shown to the operator, so it is no reason to withhold a credential.
-  if (isFirst) await countHolder(service, key).catch(() => undefined);
+  // A day past the period, whatever the clocks say.
+  const ttlMs = Math.max(periodEndMs(key) - clock(), 0) + DAY_MS;
+  const { kept, isFirst } = await keepFirst(store, slot, mine, ttlMs);
+  if (isFirst) await countHolder(service, key);
   if (kept.commitment === commitment) return kept.signature;
   throw new AnonPassError(
     'already_registered',
