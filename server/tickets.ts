@@ -1,13 +1,20 @@
-/** Every login and re-up signs a ticket. Going through Web Crypto, as jose does, costs several times the signature. */
-import { sign } from 'node:crypto';
+/** Every login and re-up signs a ticket. fast-jwt does it in one step, where jose would go through Web Crypto's threads. */
+import { createSigner } from 'fast-jwt';
 import { TICKET_ALGORITHM, TICKET_TYPE } from '../protocol/tickets.ts';
 import type { TicketKey } from './keys/keyring.ts';
 
-const part = (json: object): string => Buffer.from(JSON.stringify(json)).toString('base64url');
+type Signer = (claims: object) => string;
 
-/** A JWT in compact form. */
+/** For each key, by the type of ticket. */
+const signers = new WeakMap<TicketKey, Record<string, Signer>>();
+
+function newSigner({ kid, privateKey }: TicketKey, typ: string): Signer {
+  const key = privateKey.export({ format: 'pem', type: 'pkcs8' });
+  const header = { alg: TICKET_ALGORITHM, typ, kid };
+  return createSigner({ key, algorithm: TICKET_ALGORITHM, header, noTimestamp: true });
+}
+
 export function signTicket(key: TicketKey, claims: object, type: string = TICKET_TYPE): string {
-  const signed = `${part({ alg: TICKET_ALGORITHM, typ: type, kid: key.kid })}.${part(claims)}`;
-  const signature = sign('sha256', Buffer.from(signed), { key: key.privateKey, dsaEncoding: 'ieee-p1363' });
-  return `${signed}.${signature.toString('base64url')}`;
+  if (!signers.has(key)) signers.set(key, {});
+  return (signers.get(key)![type] ??= newSigner(key, type))(claims);
 }

@@ -1,8 +1,6 @@
-/**
- * Checks the server's tickets. Every session brings one in every epoch, and going through Web Crypto,
- * as jose does, costs several times the signature. A ticket has one algorithm and no optional parts.
- */
-import { createPublicKey, verify, type JsonWebKey, type KeyObject } from 'node:crypto';
+/** Checks the server's tickets. fast-jwt does it in one step, where jose would go through Web Crypto's threads. */
+import { createPublicKey, type JsonWebKey } from 'node:crypto';
+import { createDecoder, createVerifier } from 'fast-jwt';
 import * as z from 'zod/mini';
 import { isBase64url } from '../../protocol/base64url.ts';
 import { ARTICLE_TICKET_TYPE, ArticleClaims } from '../../protocol/credits.ts';
@@ -18,13 +16,7 @@ export type Claims = TicketClaims | ArticleClaims;
  */
 export type TicketVerifier = (ticket: string, nowMs: number) => Claims;
 
-const Header = z.object({
-  alg: z.literal(TICKET_ALGORITHM),
-  typ: z.enum([TICKET_TYPE, ARTICLE_TICKET_TYPE]),
-  kid: z.string(),
-  // It would name extensions that must be understood, and none is.
-  crit: z.optional(z.never()),
-});
+const Header = z.object({ typ: z.enum([TICKET_TYPE, ARTICLE_TICKET_TYPE]), kid: z.string() });
 
 const SigningKey = z.object({
   kty: z.literal('EC'),
@@ -35,39 +27,44 @@ const SigningKey = z.object({
   use: z.optional(z.literal('sig')),
 });
 
+/** Gives the payload, or throws. */
+type Check = (ticket: string) => unknown;
+
 /** A key of another kind, which a later server may publish, verifies nothing and spoils nothing. */
-function importKey(jwk: JsonWebKey): KeyObject | undefined {
+function checkFor(jwk: JsonWebKey): Check | undefined {
   try {
-    return createPublicKey({ key: z.parse(SigningKey, jwk), format: 'jwk' });
+    const key = createPublicKey({ key: z.parse(SigningKey, jwk), format: 'jwk' });
+    return createVerifier({
+      key: key.export({ format: 'pem', type: 'spki' }),
+      algorithms: [TICKET_ALGORITHM],
+      // The gateway has a clock of its own.
+      ignoreExpiration: true,
+      ignoreNotBefore: true,
+    });
   } catch {
     return undefined;
   }
 }
 
-const bytesOf = (part: string): Buffer => Buffer.from(part, 'base64url');
-const jsonOf = (part: string): unknown => JSON.parse(bytesOf(part).toString());
+const decode = createDecoder({ complete: true });
 
-function signedClaims(ticket: string, keys: ReadonlyMap<string, KeyObject | undefined>): Claims | undefined {
-  const parts = ticket.split('.');
-  if (parts.length !== 3 || !parts.every(isBase64url)) return undefined;
-  const [header, payload, signature] = parts as [string, string, string];
+function signedClaims(ticket: string, checks: ReadonlyMap<string, Check | undefined>): Claims | undefined {
   try {
-    const { typ, kid } = z.parse(Header, jsonOf(header));
-    const key = keys.get(kid);
-    const signed = Buffer.from(`${header}.${payload}`);
-    if (!key || !verify('sha256', signed, { key, dsaEncoding: 'ieee-p1363' }, bytesOf(signature)))
-      return undefined;
+    const { header, signature } = decode(ticket) as { header: unknown; signature: string };
+    const { typ, kid } = z.parse(Header, header);
+    const check = checks.get(kid);
+    if (check === undefined || !isBase64url(signature)) return undefined;
     // The signed `typ` decides, and claims of the other kind are dropped.
-    return z.parse(typ === TICKET_TYPE ? TicketClaims : ArticleClaims, jsonOf(payload));
+    return z.parse(typ === TICKET_TYPE ? TicketClaims : ArticleClaims, check(ticket));
   } catch {
     return undefined;
   }
 }
 
 export function ticketVerifier(issuer: string, ticketKeys: Descriptor['ticketKeys']): TicketVerifier {
-  const keys = new Map(ticketKeys.keys.map((jwk) => [jwk.kid, importKey(jwk)]));
+  const checks = new Map(ticketKeys.keys.map((jwk) => [jwk.kid, checkFor(jwk)]));
   return (ticket, nowMs) => {
-    const claims = signedClaims(ticket, keys);
+    const claims = signedClaims(ticket, checks);
     if (claims?.iss !== issuer)
       throw new AnonPassError('bad_ticket', "This is not a ticket signed by the service's server.");
     if (claims.exp * 1000 <= nowMs) throw new AnonPassError('bad_ticket', 'The ticket has expired.');

@@ -21,6 +21,8 @@ export interface Step {
   readonly call: 'login' | 'reup';
   readonly epoch: number;
   readonly count: number;
+  /** Made only if the step before it reached the server after its epoch had ended. */
+  readonly isSecondTry?: boolean;
 }
 
 function songSeconds(): number {
@@ -51,6 +53,9 @@ export function stepsFor({ startMs, bytes }: Play, renewal: Renewal, endMs: numb
   const epoch = Math.floor(startMs / EPOCH_MS);
   const count = startMs % EPOCH_MS < LATE * EPOCH_MS ? 1 : 2;
   const steps: Step[] = [{ atMs: startMs, call: 'login', epoch, count }];
+  // The login of a song that starts as an epoch ends may miss it. An agent then logs in for the next.
+  if (count === 2)
+    steps.push({ atMs: startMs, call: 'login', epoch: epoch + 1, count: 1, isSecondTry: true });
   for (let held = epoch + count - 1; ; held += steps.at(-1)!.count) {
     const earliest = Math.max(held * EPOCH_MS, startMs);
     const atMs = earliest + Math.random() * ((held + LATE) * EPOCH_MS - earliest);

@@ -34,7 +34,7 @@ async function perform(
     await gateway.call(PATHS.session, { ticket });
   };
   const renew = async (): Promise<void> => {
-    for (const step of steps.slice(1)) {
+    for (const step of steps.slice(1).filter(({ isSecondTry }) => !isSecondTry)) {
       await sleep(startMs + step.atMs - Date.now(), undefined, { ref: false });
       await take(step);
     }
@@ -43,7 +43,10 @@ async function perform(
   try {
     await server.call(PATHS.descriptor);
     await server.call(PATHS.time);
-    await take(steps[0]!);
+    await take(steps[0]!).catch((error: Error) => {
+      if (error.message !== 'wrong_epoch' || !steps[1]?.isSecondTry) throw error;
+      return take(steps[1]);
+    });
     // A renewal that fails shows as a stream that is cut.
     renew().catch(() => undefined);
     await stream.exchange(
