@@ -1,18 +1,32 @@
 import { defineConfig } from 'vitest/config';
 
+/** This takes WebAssembly away, and the curve's library does not recover from that. */
+const ALONE = ['extension/agent/prover.test.ts'];
+
+const COMMON = {
+  // Limits that catch a hang. No test asserts speed.
+  testTimeout: 60_000,
+  hookTimeout: 60_000,
+  restoreMocks: true,
+};
+
 export default defineConfig({
   test: {
-    include: ['**/*.test.ts'],
-    exclude: ['**/node_modules/**', 'dist/**'],
     // Worker threads and spawned commands run the compiled code.
     globalSetup: '.ci/compile.mjs',
-    // Limits that catch a hang. No test asserts speed.
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
     maxWorkers: 3,
-    // Loading the libraries and compiling the curve for each file would take longer than most files do.
-    isolate: false,
-    restoreMocks: true,
-    unstubGlobals: true,
+    projects: [
+      { test: { ...COMMON, name: 'alone', include: ALONE } },
+      {
+        test: {
+          ...COMMON,
+          // Files share processes: loading the libraries and compiling the curve takes longer than most of them do.
+          name: 'shared',
+          isolate: false,
+          include: ['**/*.test.ts'],
+          exclude: ['**/node_modules/**', 'dist/**', ...ALONE],
+        },
+      },
+    ],
   },
 });
