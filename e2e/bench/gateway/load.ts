@@ -5,7 +5,7 @@ import type { Service } from './processes.ts';
 
 export const PARALLEL = 16;
 const TURN_MS = 80;
-const ROUNDS = 7;
+const ROUNDS = 15;
 
 export interface Route {
   readonly service: Service;
