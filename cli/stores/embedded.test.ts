@@ -56,6 +56,32 @@ test('opens while other processes are closing it', { timeout: 120_000 }, async (
   await store.close();
 });
 
+// Only Linux lists a process's open files, and has a file that is always full.
+test.runIf(process.platform === 'linux')('recovers when the last write of a commit has failed', async () => {
+  const program = `
+    import fs from 'node:fs';
+    const { openEmbeddedStore } = await import(${JSON.stringify(BUILT)});
+    const store = await openEmbeddedStore(process.argv[1], { timeoutMs: 30000 });
+    await store.increment('count', 1);
+
+    // LMDB makes that write through a descriptor of its own.
+    const flagsOf = (fd) => parseInt(/flags:\\s*(\\d+)/.exec(fs.readFileSync('/proc/self/fdinfo/' + fd, 'utf8'))[1], 8);
+    const isData = (fd) => fs.existsSync('/proc/self/fd/' + fd) && fs.readlinkSync('/proc/self/fd/' + fd).endsWith('data.mdb');
+    const last = Number(fs.readdirSync('/proc/self/fd').find((fd) => isData(fd) && flagsOf(fd) & fs.constants.O_DSYNC));
+    fs.closeSync(last);
+    while (fs.openSync('/dev/full', 'w') < last);
+
+    const add = (by) => store.increment('count', by).catch(({ code }) => code);
+    const outcomes = await Promise.all([add(10), add(10)]);
+    for (let tries = 0; tries < 200 && outcomes.at(-1) === 'unavailable'; tries++) {
+      await new Promise((resolve) => setTimeout(resolve, 50));
+      outcomes.push(await add(100));
+    }
+    console.log([...new Set(outcomes)].join());
+    await store.close();`;
+  expect((await runProgram(program, scratch())).stdout).toBe('unavailable,101\n');
+});
+
 test('sweeps out what has expired, and spares an entry whose life was extended', async () => {
   vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
   onTestFinished(() => void vi.useRealTimers());

@@ -34,7 +34,7 @@ describe('under load', { timeout: 240_000 }, () => {
       await load.sees('subscribe 503', 10);
       // A page needs a write only when the gateway must count against the session's limits.
       expect((await load.read(load.session)).status).toBeOneOf([200, 503]);
-      await expect.poll(() => serving.log, PATIENCE).toMatch(/"reason":"File too large.*The store failed/);
+      await expect.poll(() => serving.log, PATIENCE).toMatch(/(File too large|MDB_PANIC).*The store failed/);
       limitFiles('unlimited');
       await load.flows();
       await serving.stop('SIGKILL');
