@@ -5,7 +5,9 @@ import { expect, test, type Page } from '@playwright/test';
 export async function expectPresentable(page: Page, name: string): Promise<void> {
   for (const colorScheme of ['dark', 'light'] as const) {
     await page.emulateMedia({ colorScheme });
-    const axe = new AxeBuilder({ page }).setLegacyMode();
+    // Its source is over a megabyte, and is sent only if the page lacks it.
+    const axeSource = (await page.evaluate('"axe" in window')) ? ';' : undefined;
+    const axe = new AxeBuilder({ page, axeSource }).setLegacyMode();
     // Only colours differ between the two.
     const { violations } = await (colorScheme === 'dark' ? axe.withRules('color-contrast') : axe).analyze();
     const faults = violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
