@@ -2,6 +2,9 @@
 import { escapeText } from 'entities';
 import { figure } from './bench.ts';
 
+/** Longer labels would run into each other along an axis. */
+const shortFigure = (value: number): string => (value < 1e6 ? figure(value) : `${figure(value / 1e6)}M`);
+
 export interface BarChart {
   readonly title: string;
   /** A `muted` bar is grey: something that ours is compared with. */
@@ -100,7 +103,7 @@ function drawLines(chart: LineChart): string {
   const axes = [
     ...y.ticks.map((tick) => `<path d="M${left} ${y.at(tick).toFixed(1)}H${right}" stroke="#e2e8f0"/>`),
     ...y.ticks.map((tick) => text(left - 8, y.at(tick) + 4, figure(tick), 'text-anchor="end"')),
-    ...x.ticks.map((tick) => text(x.at(tick), bottom + 20, figure(tick), 'text-anchor="middle"')),
+    ...x.ticks.map((tick) => text(x.at(tick), bottom + 20, shortFigure(tick), 'text-anchor="middle"')),
     text((left + right) / 2, bottom + 42, chart.x.label, 'text-anchor="middle"'),
     text(16, top - 14, chart.y.label),
   ];
