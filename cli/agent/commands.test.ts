@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import { startDemo, type Demo } from '../../e2e/support/demo.ts';
+import { PAID_TEXT, startDemo, type Demo } from '../../e2e/support/demo.ts';
 import { freePort } from '../../e2e/support/programs.ts';
 import { eventually, musicAt, newDevice, newSubscriber } from './testing/subscriber.ts';
 
@@ -12,8 +12,6 @@ beforeAll(
 afterAll(() => demo.stop());
 // Each test starts several processes.
 vi.setConfig({ testTimeout: 180_000 });
-
-const ARTICLE_TEXT = 'The returns slot at Saltmarsh Quay';
 
 test('subscribes, prints a page and saves one, two commands at once, in a private home', async () => {
   const { run, start, home, folder } = newDevice();
@@ -28,7 +26,7 @@ test('subscribes, prints a page and saves one, two commands at once, in a privat
     run('fetch', demo.article),
     run('fetch', demo.article, '-o', file),
   ]);
-  expect(printed).toMatchObject({ status: 0, stdout: expect.stringContaining(ARTICLE_TEXT), stderr: '' });
+  expect(printed).toMatchObject({ status: 0, stdout: expect.stringContaining(PAID_TEXT), stderr: '' });
   expect(saved).toMatchObject({ status: 0, stdout: '', stderr: expect.stringMatching(/\d kB/) });
   expect(readFileSync(file, 'latin1')).toBe(printed.stdout);
 
@@ -60,7 +58,7 @@ test('a command that is killed leaves the home usable', async () => {
   const download = start(['fetch', musicAt(demo, '/audio/low-tide.wav')]);
   await eventually(() => download.output.stdout);
   download.child.kill('SIGKILL');
-  expect((await run('fetch', demo.article)).stdout).toContain(ARTICLE_TEXT);
+  expect((await run('fetch', demo.article)).stdout).toContain(PAID_TEXT);
 });
 
 test('seats move to a second device through a file, and settings are kept', async () => {

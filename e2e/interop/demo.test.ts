@@ -2,11 +2,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { anonpass, startDemo, type Demo } from '../support/demo.ts';
+import { anonpass, PAID_TEXT, startDemo, type Demo } from '../support/demo.ts';
 import { startRedis } from '../support/redis.ts';
 import { call, post, subscribe } from './client.ts';
-
-const PAID_TEXT = 'The returns slot at Saltmarsh Quay';
 
 const LONG_EPOCHS = ['--epoch-seconds', '86400'];
 

@@ -7,6 +7,7 @@ import { createInterface } from 'node:readline';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/free-port.ts';
 import { ROOT } from '../support/programs.ts';
+import { PAID_TEXT } from '../support/demo.ts';
 import { install, runIn } from './install.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'anonpass-package-'));
@@ -51,7 +52,7 @@ test('runs the demo, which the example agent reads from', async () => {
     await firstLineOf(command, ['demo', '--json', '--port', '0']),
   );
   const page = await runIn(project, process.execPath, 'agent.mjs', server, codes[0], article);
-  expect(page).toContain('The returns slot at Saltmarsh Quay');
+  expect(page).toContain(PAID_TEXT);
 });
 
 test('runs the examples of the two plugins together', async () => {
